@@ -1,0 +1,45 @@
+"""Writing a file so that it is either whole or untouched."""
+
+import os
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wadmm.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def writable(path: PathLike) -> Path:
+    """The path, if a file can be written there."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: the folder {path.parent} is read-only")
+    return path
+
+
+def check_ending(path: PathLike, endings: Collection[str]) -> str:
+    """Which of the ``endings`` the name of a file to be written has, in any letter case."""
+    for ending in endings:
+        if os.fspath(path).lower().endswith(ending):
+            return ending
+    raise InputError(f"cannot write {path}: its name must end in one of {', '.join(endings)}")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a draft path with the same ending. It takes the place of ``path`` if the block succeeds."""
+    path = writable(path).resolve()
+    draft = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+    try:
+        yield draft
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
