@@ -1,0 +1,1 @@
+"""Ranks and what runs on them. Nothing here knows about transport."""

@@ -1,0 +1,61 @@
+"""The communicator that the mathematics sees."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import SupportsFloat, TypeVar
+
+import numpy as np
+
+from wadmm.checks import Array
+
+T = TypeVar("T")
+
+
+class Communicator:
+    """A group of ranks. This base class is the group of one, which needs no MPI library.
+
+    Buffers are contiguous float64 arrays, changed in place and returned.
+    """
+
+    rank = 0
+    size = 1
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, buffer: Array) -> Array:
+        """Allreduce by addition."""
+        return buffer
+
+    def total(self, number: SupportsFloat) -> float:
+        """The sum of one number from each rank."""
+        return float(self.sum(np.array([number], np.float64))[0])
+
+    def max(self, buffer: Array) -> Array:
+        """Allreduce by maximum."""
+        return buffer
+
+    def broadcast(self, buffer: Array) -> Array:
+        """Give every rank the root's values."""
+        return buffer
+
+    def gather(self, item: T) -> list[T]:
+        """Give every rank the item of every rank. It pickles, so keep it out of loops."""
+        return [item]
+
+    def merge(self, own: dict[int, T]) -> list[T]:
+        """Give every rank the values that all ranks hold, in the order of their keys."""
+        merged = {key: value for part in self.gather(own) for key, value in part.items()}
+        return [merged[key] for key in sorted(merged)]
+
+    @contextmanager
+    def agreeing(self) -> Iterator[None]:
+        """Raise on every rank an `InputError` that any rank meets in the block.
+
+        The block itself must not communicate.
+        """
+        yield
+
+
+ALONE = Communicator()

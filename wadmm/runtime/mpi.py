@@ -1,0 +1,112 @@
+"""The communicator over MPI. Importing this module initialises MPI."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mpi4py import MPI
+
+from wadmm.checks import Array
+from wadmm.errors import InputError
+from wadmm.runtime.communicator import Communicator
+from wadmm.runtime.threads import usable_cores
+
+T = TypeVar("T")
+
+
+class MpiCommunicator(Communicator):
+    """Collectives on a private copy of ``comm``, so that they never meet the user's messages."""
+
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self._comm = comm.Dup()
+        self.rank, self.size = comm.rank, comm.size
+        node = self._comm.Split_type(MPI.COMM_TYPE_SHARED)
+        own = usable_cores()
+        rivals = sum(not own.isdisjoint(cores) for cores in node.allgather(own))
+        node.Free()
+        self.threads = max(1, len(own) // rivals)
+        self._crowded = self._comm.allreduce(rivals > len(own), MPI.LOR)
+
+    def sum(self, buffer: Array) -> Array:
+        return self._allreduce(buffer, MPI.SUM)
+
+    def max(self, buffer: Array) -> Array:
+        return self._allreduce(buffer, MPI.MAX)
+
+    def broadcast(self, buffer: Array) -> Array:
+        if self._crowded:
+            _yield_until(self._comm.Ibcast(buffer))
+        else:
+            self._comm.Bcast(buffer)
+        return buffer
+
+    def gather(self, item: T) -> list[T]:
+        _yield_until(self._comm.Ibarrier())
+        return self._comm.allgather(item)
+
+    @contextmanager
+    def agreeing(self) -> Iterator[None]:
+        met = None
+        try:
+            yield
+        except InputError as error:
+            met = error
+        if self.total(met is not None):
+            messages = self.gather(met and str(met))
+            first = next(rank for rank, message in enumerate(messages) if message is not None)
+            raise met if met and first == self.rank else InputError(messages[first])
+
+    def _allreduce(self, buffer: Array, operation: MPI.Op) -> Array:
+        if self._crowded:
+            _yield_until(self._comm.Iallreduce(MPI.IN_PLACE, buffer, operation))
+        else:
+            self._comm.Allreduce(MPI.IN_PLACE, buffer, operation)
+        return buffer
+
+
+def _yield_until(request: MPI.Request) -> None:
+    """Wait politely: with more ranks than cores, a spinning rank holds up the one that it waits for."""
+    while not request.Test():
+        os.sched_yield()
+
+
+@cache
+def _cache_key() -> int:
+    return MPI.Comm.Create_keyval(delete_fn=lambda comm, key, wrapper: wrapper._comm.Free())
+
+
+def wrap(comm: Any = MPI.COMM_WORLD) -> MpiCommunicator:
+    """The one wrapper of an mpi4py communicator. It lives as long as ``comm`` does."""
+    if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
+        raise InputError(f"comm must be an mpi4py intracommunicator, not {comm!r}")
+    if comm.Get_attr(_cache_key()) is None:
+        comm.Set_attr(_cache_key(), MpiCommunicator(comm))
+    return comm.Get_attr(_cache_key())  # type: ignore[return-value]
+
+
+def world_place() -> tuple[int, int]:
+    """This process's rank, and the number of ranks."""
+    return MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+
+
+def abort(status: int) -> None:
+    """End every rank."""
+    release_shared_memory()
+    MPI.COMM_WORLD.Abort(status)
+
+
+def release_shared_memory() -> None:
+    """Remove the files behind MPICH's shared memory, which it leaves unless it is finalised."""
+    with suppress(OSError):
+        for name in re.findall(r"/dev/shm/mpich_shm_\w+", Path("/proc/self/maps").read_text()):
+            Path(name).unlink(missing_ok=True)
+
+
+def library() -> str:
+    """The name and version of the MPI library."""
+    name, version = MPI.get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"

@@ -1,0 +1,59 @@
+"""Sharing a node's cores among its ranks."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+_limit: int | None = None
+
+
+def usable_cores() -> set[int]:
+    """The cores on which this process may run."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def chosen_threads() -> int | None:
+    """The number of threads that the environment asks for, if it does."""
+    values = (os.environ.get(name, "").split(",")[0] for name in THREAD_VARIABLES)
+    return next((int(value) for value in values if value.isdigit() and int(value)), None)
+
+
+def thread_count() -> int:
+    """How many threads this process should compute on."""
+    return chosen_threads() or _limit or len(usable_cores())
+
+
+@contextmanager
+def limited_to(threads: int) -> Iterator[None]:
+    """Hold BLAS and wadmm's own loops to ``threads``, unless the environment chooses otherwise."""
+    global _limit
+    from threadpoolctl import threadpool_limits
+
+    before, _limit = _limit, threads
+    try:
+        with threadpool_limits(thread_count()):
+            yield
+    finally:
+        _limit = before
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(len(usable_cores()))  # one for each process: threads do not survive a fork
+
+
+def in_threads(work: Callable[[int, int], object], count: int, grain: int) -> None:
+    """Run ``work(start, stop)`` over ``range(count)``, giving each thread at least ``grain`` items.
+
+    ``work`` must release the interpreter's lock to gain anything.
+    """
+    parts = 1 if count < 2 * grain else min(thread_count(), count // max(grain, 1))
+    edges = [count * part // parts for part in range(parts + 1)]
+    others = [_helpers(os.getpid()).submit(work, *edges[part : part + 2]) for part in range(1, parts)]
+    work(0, edges[1])
+    for other in others:
+        other.result()
