@@ -1,0 +1,1 @@
+"""Where measures live. Each space applies its own kernel."""

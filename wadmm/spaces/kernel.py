@@ -1,0 +1,97 @@
+"""The Gibbs kernel Γ = exp(−C/2ε), as the iteration sees it.
+
+Every argument is a stack of flat vectors: one row for each measure.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from wadmm.checks import Array
+
+MILD_RANGE = 300.0
+"""If C/2ε stays below this, plain products are exact: nothing that matters can underflow."""
+
+
+class Blur(NamedTuple):
+    """Γ applied to e = exp v. ``log`` is log Γe, and ``average(p)`` is Γ(e·p)/Γe for p of any sign."""
+
+    log: Array
+    average: Callable[[Array], Array]
+
+
+class Kernel(ABC):
+    """Γ[i, j], from the result's site j to an input's site i."""
+
+    @abstractmethod
+    def log(self, v: Array) -> Array:
+        """log Γ exp(v), as a new array, to rounding error however widely v ranges. −inf is allowed."""
+
+    @property
+    def T(self) -> "Kernel":
+        """The transpose."""
+        return self
+
+    def blur(self, v: Array) -> Blur:
+        """Apply Γ to exp(v), and keep what derivatives in v need."""
+        log = self.log(v)
+
+        def average(p: Array) -> Array:
+            below = p.min(1, keepdims=True) - 1e-3 * np.ptp(p, axis=1, keepdims=True)
+            return np.exp(self.log(v + np.log(p - below + 1e-300)) - log) + below
+
+        return Blur(log, average)
+
+    def self_scaling(self, log_mass: Array, log_scaling: Array, sweeps: int) -> Array:
+        """Approach log d, where d·Γd = mass, from a guess. Each sweep cuts the error threefold."""
+        for _ in range(sweeps):
+            log_scaling = (log_scaling + 2 * (log_mass - self.log(log_scaling))) / 3
+        return log_scaling
+
+
+class MildKernel(Kernel):
+    """A kernel whose entries span less than `MILD_RANGE` e-folds, so one shift keeps it exact."""
+
+    @abstractmethod
+    def apply(self, values: Array) -> Array:
+        """Γ times each row, as a new array."""
+
+    def log(self, v: Array) -> Array:
+        scaled, top = _scaled_exp(v)
+        product = self.apply(scaled)
+        np.log(product, out=product)
+        product += top
+        return product
+
+    def blur(self, v: Array) -> Blur:
+        scaled, top = _scaled_exp(v)
+        product = self.apply(scaled)
+        return Blur(np.log(product) + top, lambda p: self.apply(scaled * p) / product)
+
+
+def _scaled_exp(v: Array) -> tuple[Array, Array]:
+    top = v.max(1, keepdims=True)
+    scaled = v - top
+    np.maximum(scaled, -MILD_RANGE - 50, out=scaled)  # denormal products would be many times slower
+    return np.exp(scaled, out=scaled), top
+
+
+def log_total(log_mass: Array) -> Array:
+    """log Σ exp along the last axis, which is kept."""
+    top = log_mass.max(-1, keepdims=True)
+    return np.log(np.exp(log_mass - top).sum(-1, keepdims=True)) + top
+
+
+def normalised(log_mass: Array) -> Array:
+    """Shift logarithms so that the masses sum to 1 along the last axis."""
+    shifted = log_mass - log_mass.max(-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return shifted
+
+
+def log_of(mass: Array) -> Array:
+    """The logarithm, with −inf where there is no mass."""
+    with np.errstate(divide="ignore"):
+        return np.log(mass)
