@@ -1,0 +1,1 @@
+"""The functionals, one to a file, and the proximal step that they share."""

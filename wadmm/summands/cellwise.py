@@ -1,0 +1,47 @@
+"""The compiled loop that solves each cell's equation for power laws and caps."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from wadmm.checks import Array
+from wadmm.spaces.lanes import WIDTH, any_above, exp, filled, is_below, load, log, maximum, minimum, store
+
+
+@njit("UniTuple(f8, 2)(f8[:, ::1], f8, f8[:, ::1])", cache=True, nogil=True, error_model="numpy")
+def solve_cells(cells: Array, level: float, powers: Array) -> tuple[float, float]:
+    """Solve y + Σₖ exp(aₖ + bₖy) = target + ``level`` for each cell's log density y, then cap it.
+
+    The rows of ``cells`` are target, log volume and log cap, and then two results: the log mass, and
+    the mass's derivative by the level. Their length is a multiple of `WIDTH`. The rows of ``powers``
+    are (a, b). Return the total mass and its derivative.
+    """
+    size = cells.shape[1]
+    total = growth = filled(0.0)
+    for at in range(0, size, WIDTH):
+        y = target = load(cells, at) + level
+        for k in range(len(powers)):  # bound y from above, so that Newton's method descends to it
+            a, b = powers[k, 0] + math.log(powers[k, 1]), powers[k, 1]
+            y = minimum(y, (log(maximum(b * target + a, 1.0)) - a) * (1 / b))
+        give = filled(1.0)
+        for _ in range(50 if len(powers) else 0):
+            excess, stiffness = y - target, filled(1.0)
+            for k in range(len(powers)):
+                pressure = exp(maximum(powers[k, 0] + powers[k, 1] * y, -600.0))
+                excess, stiffness = excess + pressure, stiffness + powers[k, 1] * pressure
+            give = 1.0 / stiffness
+            y -= excess * give
+            if not any_above(excess * give, 1e-8):
+                break
+        log_cap = load(cells, 2 * size + at)
+        log_mass = minimum(y, log_cap) + load(cells, size + at)
+        mass = exp(minimum(maximum(log_mass, -600.0), 600.0))
+        response = mass * give * is_below(y, log_cap)
+        store(cells, 3 * size + at, log_mass)
+        store(cells, 4 * size + at, response)
+        total, growth = total + mass, growth + response
+    sums = np.empty((2, WIDTH))
+    store(sums, 0, total)
+    store(sums, WIDTH, growth)
+    return sums[0].sum(), sums[1].sum()

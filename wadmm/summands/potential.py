@@ -1,0 +1,39 @@
+"""Potential energy."""
+
+import numpy as np
+
+from wadmm import checks
+from wadmm.errors import InputError
+from wadmm.spaces.fields import Field, tabulate
+from wadmm.spaces.space import Space
+from wadmm.summands.summand import BuiltIn
+from wadmm.summands.terms import Terms
+
+
+class Potential(BuiltIn):
+    """∫V dμ. A cell in which V is +inf is an obstacle.
+
+    With ``average=True`` each cell takes the mean of the function V instead of its value at the
+    centre, which suits an integrable singularity.
+    """
+
+    def __init__(self, V: Field, average: bool = False) -> None:
+        if average and not callable(V):
+            raise InputError("average=True needs V as a function")
+        self.V, self.average = V, average
+
+    def cost(self, space: Space) -> float:
+        return 1.0
+
+    def terms(self, space: Space) -> Terms:
+        values = space.cell_averages("V", self.V) if self.average else tabulate("V", self.V, space)
+        checks.refuse("V", np.isnan(values), "is NaN")
+        checks.refuse("V", values == -np.inf, "is -inf (for a singularity, use average=True)")
+        blocked = values.ravel() == np.inf
+        finite = np.where(blocked, 0, values.ravel())
+        return Terms(
+            space,
+            potentials=[finite],
+            caps=[np.where(blocked, 0, np.inf)] if blocked.any() else [],
+            records=[{"kind": "Potential", "V": values}],
+        )

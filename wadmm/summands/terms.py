@@ -1,0 +1,107 @@
+"""A summand tabulated on a space, sorted into the parts that the proximal step treats differently."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wadmm.checks import Array
+from wadmm.spaces.space import Space
+
+
+class Smooth(NamedTuple):
+    """A functional of the flat mass that is known by its value and first variation. It is linearised."""
+
+    value: Callable[[Array], float]
+    slope: Callable[[Array], Array]
+    quadratic: bool = False
+
+
+class Power(NamedTuple):
+    """weight/(m−1)·∫ρᵐ."""
+
+    weight: float
+    m: float
+
+
+class Counts(NamedTuple):
+    """−Σ counts·log(matrix @ mass), with positive counts. The matrix may be sparse."""
+
+    matrix: Any
+    counts: Array
+
+
+@dataclass
+class Terms:
+    """Each list holds one entry for each functional of its kind. Arrays are flat."""
+
+    space: Space
+    potentials: list[Array] = field(default_factory=list)
+    entropies: list[float] = field(default_factory=list)
+    powers: list[Power] = field(default_factory=list)
+    caps: list[Array] = field(default_factory=list)
+    """The largest density in each cell. Zero marks an obstacle."""
+    smooth: list[Smooth] = field(default_factory=list)
+    likelihoods: list[Counts] = field(default_factory=list)
+    records: list[dict[str, Any]] = field(default_factory=list)
+    """What a result file says of each functional."""
+
+    def __add__(self, other: "Terms") -> "Terms":
+        return Terms(self.space, *(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)[1:]))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether linearising the smooth parts leaves only a potential."""
+        return not (self.entropies or self.powers or self.likelihoods or self.has_cap)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.is_linear and not (self.potentials or self.smooth)
+
+    @property
+    def has_cap(self) -> bool:
+        """Whether a cap does more than mark obstacles."""
+        return any(((cap > 0) & (cap < np.inf)).any() for cap in self.caps)
+
+    def value(self, mass: Array) -> float:
+        """The functional at a mass that is taken to respect the caps."""
+        density = mass / self.space.cell_volume
+        return float(
+            sum(potential @ mass for potential in self.potentials)
+            + sum(weight * (mass @ _log(density)) for weight in self.entropies)
+            + sum(weight / (m - 1) * (mass @ density ** (m - 1)) for weight, m in self.powers)
+            + sum(part.value(mass) for part in self.smooth)
+            - sum(counts @ _log(matrix @ mass) for matrix, counts in self.likelihoods)
+        )
+
+    def smooth_slope(self, mass: Array) -> Array:
+        """The first variation of the smooth parts."""
+        return sum((part.slope(mass) for part in self.smooth), np.zeros(len(mass)))
+
+    def explicit_slope(self, mass: Array) -> Array:
+        """The part of the first variation that a proximal step holds fixed."""
+        return sum(self.potentials, self.smooth_slope(mass))
+
+    def slope(self, mass: Array) -> Array:
+        """The whole first variation, where no cap binds."""
+        density = mass / self.space.cell_volume
+        return (
+            self.explicit_slope(mass)
+            + sum(weight * (_log(density) + 1) for weight in self.entropies)
+            + sum(weight * m / (m - 1) * density ** (m - 1) for weight, m in self.powers)
+            - sum(
+                (counts / np.maximum(matrix @ mass, 1e-200)) @ matrix for matrix, counts in self.likelihoods
+            )
+        )
+
+    def stiffness(self, mass: Array) -> float:
+        """κ: the mean change in the first variation of the local parts, for one e-fold of density."""
+        powers = (
+            weight * m * (mass @ (mass / self.space.cell_volume) ** (m - 1)) for weight, m in self.powers
+        )
+        return float(sum(self.entropies) + sum(powers))
+
+
+def _log(values: Array) -> Array:
+    return np.log(np.maximum(values, 1e-300))
