@@ -1,0 +1,45 @@
+"""Distributed Wasserstein consensus ADMM: minimise a sum of functionals over probability measures."""
+
+from wadmm.errors import InputError, LaunchError, NotConverged, RankError
+from wadmm.problems.solve import solve
+from wadmm.results.result import load
+from wadmm.results.solution import Solution
+from wadmm.runtime import world as _world
+from wadmm.runtime.pool import Pool
+from wadmm.runtime.watching import State
+from wadmm.runtime.world import is_root
+from wadmm.spaces.grid import Grid
+from wadmm.summands.check import check_summand
+from wadmm.summands.congestion import Congestion
+from wadmm.summands.entropy import Entropy
+from wadmm.summands.interaction import Interaction
+from wadmm.summands.likelihood import Likelihood
+from wadmm.summands.potential import Potential
+from wadmm.summands.power_law import PowerLaw
+from wadmm.summands.summand import Summand
+from wadmm.version import __version__
+
+__all__ = [
+    "Congestion",
+    "Entropy",
+    "Grid",
+    "InputError",
+    "Interaction",
+    "LaunchError",
+    "Likelihood",
+    "NotConverged",
+    "Pool",
+    "Potential",
+    "PowerLaw",
+    "RankError",
+    "Solution",
+    "State",
+    "Summand",
+    "__version__",
+    "check_summand",
+    "is_root",
+    "load",
+    "solve",
+]
+
+_world.guard_script()

@@ -1,0 +1,1 @@
+"""The consensus iteration, and the two-layer ADMM that runs on it."""

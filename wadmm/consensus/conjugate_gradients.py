@@ -1,0 +1,36 @@
+"""Conjugate gradients on a stack of systems, so that they share each application of a kernel."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wadmm.checks import Array
+
+
+def conjugate_gradients(
+    product: Callable[[Array], Array], right: Array, diagonal: Array, reduction: float, most: int
+) -> Array:
+    """Solve ``product(x) = right`` row by row, preconditioned by ``diagonal``.
+
+    Stop when every residual has shrunk by the factor ``reduction``, or after ``most`` products.
+    """
+    solution, residual, direction = np.zeros_like(right), right.copy(), right / diagonal
+    size = _dots(residual, direction)
+    enough = reduction**2 * size + 1e-280
+    for _ in range(most):
+        curved = product(direction)
+        length = np.divide(
+            size, bend := _dots(direction, curved), out=np.zeros_like(size), where=bend > 1e-290
+        )
+        solution += length * direction
+        residual -= length * curved
+        scaled = residual / diagonal
+        size, before = _dots(residual, scaled), size
+        if (size <= enough).all():
+            break
+        direction = scaled + size / (before + 1e-300) * direction
+    return solution
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.vecdot(a, b)[:, None]

@@ -1,0 +1,67 @@
+"""What an application supplies to the consensus iteration."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from wadmm.checks import Array
+from wadmm.runtime.communicator import Communicator
+
+
+class Variables:
+    """Named vectors of one length, ``before`` and ``after`` a step, as the rows of two arrays.
+
+    The ``shared`` rows come first, and are the same on all ranks. Each of the others belongs to a
+    summand, and is named for it: nothing depends on which rank holds it.
+    """
+
+    def __init__(self, shared: Sequence[str], own: Sequence[str], size: int) -> None:
+        self.shared = len(shared)
+        self.row = {name: row for row, name in enumerate([*shared, *own])}
+        self.before = np.zeros((len(self.row), size))
+        self.after = np.zeros((len(self.row), size))
+        self.importance = np.ones(len(self.row))
+        """How much each row's change counts towards the size of a step."""
+
+
+class Splitting(ABC):
+    """A map from ``variables.before`` to ``variables.after``, whose fixed point solves the problem."""
+
+    comm: Communicator
+    variables: Variables
+    accelerated = True
+    largest_correction = np.inf
+    """How far acceleration may move any one value."""
+
+    @abstractmethod
+    def local_step(self) -> None:
+        """Each summand's own update. It must not communicate."""
+
+    @abstractmethod
+    def central_step(self) -> None:
+        """Form the consensus, and update the duals."""
+
+    @abstractmethod
+    def residuals(self) -> dict[str, float]:
+        """Unit-free measures of the error after a step, the same on all ranks. All must fall below tol."""
+
+    @abstractmethod
+    def mass(self) -> Array:
+        """The consensus after a step, as a new array."""
+
+    @abstractmethod
+    def copies(self) -> dict[int, Array]:
+        """The measures of this rank's summands after a step, by index."""
+
+    def retune(self, iteration: int) -> bool:
+        """Perhaps change the map's parameters, and ``variables.after`` to match. Return whether it did."""
+        return False
+
+    def cell_importance(self) -> Array | float:
+        """How much each cell's change counts towards the size of a step."""
+        return 1.0
+
+    def trust(self, correction: Array) -> float:
+        """The fraction that it is safe to add of this correction to the first shared row."""
+        return 1.0

@@ -1,0 +1,1 @@
+"""The public solvers. Each poses a split problem."""

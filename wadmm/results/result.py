@@ -1,0 +1,79 @@
+"""What all results share: convergence, the record of the problem, and storage."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from wadmm.errors import InputError, NotConverged
+from wadmm.files.atomic import PathLike
+from wadmm.files.hdf5 import Tree, read_tree, write_tree
+from wadmm.runtime.world import is_root
+from wadmm.spaces.grid import Grid
+from wadmm.spaces.space import Space
+
+RECORD_BUDGET = 64 * 2**20
+"""Bytes of tabulated fields that a result keeps. Of the arrays that do not fit, it keeps the shapes."""
+
+RESULT_ENDINGS = (".h5", ".hdf5")
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+
+_SPACES = {"Grid": Grid}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Result:
+    """``problem`` has, for each summand, the records of its functionals. ``settings`` are as used."""
+
+    space: Space
+    converged: bool
+    residual: float
+    settings: dict[str, Any]
+    problem: list[list[Tree]]
+    writer: bool | None = field(default=None, metadata={"stored": False})
+    """Whether this is the root's copy of a result that every rank holds."""
+
+    kinds: ClassVar[dict[str, type["Result"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Result.kinds[cls.__name__] = cls
+
+    def save(self, path: PathLike) -> None:
+        """Write the result as HDF5, whole or not at all. Under ``mpirun`` only the root writes."""
+        if self.writes:
+            stored = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("stored", True)}
+            write_tree(path, stored | {"kind": type(self).__name__, "space": self.space.record()})
+
+    @property
+    def writes(self) -> bool:
+        return is_root() if self.writer is None else self.writer
+
+    def or_raise(self, shortfall: str | None, strict: bool) -> Self:
+        """This result or, if it fell short and ``strict`` is set, `NotConverged`."""
+        if shortfall and strict:
+            raise NotConverged(f"{shortfall} The best result is this error's .solution.", self)
+        return self
+
+
+def load(path: PathLike) -> Any:
+    """Read a result that `save` wrote."""
+    tree = read_tree(path)
+    try:
+        kind, space = Result.kinds[tree["kind"]], tree["space"]
+        tree["space"] = _SPACES[space.pop("kind")](**space)
+        return kind(**{f.name: tree[f.name] for f in fields(kind) if f.name in tree})
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} does not hold a whole result: {error} is missing") from error
+
+
+def abridged(record: Tree, budget: float) -> Tree:
+    """A copy of a functional's record, in which arrays of more than ``budget`` bytes leave only a shape."""
+    kept: Tree = {}
+    for name, value in record.items():
+        if not isinstance(value, np.ndarray):
+            kept[name] = value
+        elif value.nbytes <= budget:
+            kept[name] = value.copy()
+        else:
+            kept[f"{name}_shape"] = np.array(value.shape)
+    return kept

@@ -1,0 +1,86 @@
+"""The result of a steady problem."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wadmm import checks
+from wadmm.checks import Array
+from wadmm.files.atomic import PathLike
+from wadmm.results.result import Result
+from wadmm.spaces.fields import Field, tabulate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Measured(Result):
+    """A result that holds cell masses, in the space's shape after any leading axes."""
+
+    mass: Array
+
+    @property
+    def density(self) -> Array:
+        return self.mass / self.space.cell_volume
+
+    @property
+    def mean(self) -> Array:
+        """The mean of each coordinate."""
+        return self._flat @ self._points
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance matrix of the coordinates, with each cell's mass at its centre."""
+        offsets = self._points - self.mean[..., None, :]
+        return (offsets * self._flat[..., None]).swapaxes(-1, -2) @ offsets
+
+    def expect(self, f: Field) -> Array:
+        """∫f dμ, for a field f. Cells with no mass do not count, even where f is infinite."""
+        return np.vecdot(self._flat, np.where(self._flat > 0, tabulate("f", f, self.space).ravel(), 0))
+
+    @property
+    def _flat(self) -> Array:
+        return self.mass.reshape(*self.mass.shape[: -len(self.space.shape)], -1)
+
+    @property
+    def _points(self) -> Array:
+        return np.stack([axis.ravel() for axis in self.space.coords], axis=-1)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Solution(Measured):
+    """A minimiser. ``history`` is a structured array: the residual and its parts, at each iteration."""
+
+    objective: float
+    iterations: int
+    history: Array
+
+    def __repr__(self) -> str:
+        return (
+            f"<Solution on {self.space}: objective {self.objective:.8g}, residual {self.residual:.1e}, "
+            f"{'converged in' if self.converged else 'not converged after'} {self.iterations} iterations>"
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The headline figures, as plain Python values."""
+        figures = {name: getattr(self, name) for name in ("converged", "iterations", "residual", "objective")}
+        return figures | {"ranks": self.settings["ranks"]}
+
+    def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Array:
+        """``n`` independent draws, as rows. On a grid they are uniform within each cell."""
+        rng = np.random.default_rng(seed)
+        return self.space.jitter(
+            rng.choice(self.space.size, checks.count("n", n, least=0), p=self._flat), rng
+        )
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw the density and the residuals: into a file, or else as a pyplot figure."""
+        from wadmm.results import plots
+
+        with plots.canvas(path, (10, 4.2), self.writes) as figure:
+            left, right = figure.subplots(1, 2)
+            plots.draw_density(left, self.space, self.density)
+            plots.draw_residuals(right, self.history, self.settings["tol"])
+        return figure
