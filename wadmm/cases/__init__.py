@@ -1,0 +1,6 @@
+"""The built-in case studies."""
+
+from wadmm.cases import annulus, fokker_planck
+
+CASES = {"fokker-planck": fokker_planck, "annulus": annulus}
+"""Each module has a one-line docstring, and ``run(ranks)``, which returns a `Report`."""

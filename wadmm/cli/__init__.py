@@ -1,0 +1,40 @@
+"""The ``wadmm`` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from wadmm.cli import doctor, example, plot
+from wadmm.errors import AGREED, InputError, LaunchError, RankError
+from wadmm.runtime.world import is_root
+from wadmm.version import __version__
+
+_COMMANDS = {"example": example, "plot": plot, "doctor": doctor}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="wadmm",
+        description="Minimise a sum of functionals over probability measures, on MPI ranks.",
+        epilog="Exit status: 0 solved, 2 bad input, 3 not converged, 1 anything else.",
+    )
+    parser.add_argument("--version", action="version", version=f"wadmm {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    options = parser.parse_args(arguments)
+    try:
+        is_root()  # refuses a foreign launcher before any work is done
+        _COMMANDS[options.command].run(options)
+    except AGREED as error:
+        if is_root():
+            print(f"wadmm: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except (LaunchError, RankError, OSError) as error:
+        print(f"wadmm: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("wadmm: interrupted", file=sys.stderr)
+        return 130
+    return 0
