@@ -1,0 +1,1 @@
+"""Timings against targets and peers. Run `make bench` on an idle machine."""
