@@ -15,8 +15,8 @@ Array = NDArray[Any]
 
 def number(name: str, value: Any, *, above: float = -math.inf, least: float = -math.inf) -> float:
     """One finite real number, greater than ``above`` and no less than ``least``."""
-    array = real_array(name, value)
-    if array.ndim or not math.isfinite(result := float(array)):
+    single = isinstance(value, float) or not real_array(name, value).ndim
+    if not single or not math.isfinite(result := float(value)):
         raise InputError(f"{name} must be one finite number, not {value!r}")
     if result <= above:
         raise InputError(f"{name} must be greater than {above:g}, not {result:g}")
@@ -80,6 +80,14 @@ def proportions(name: str, value: Any) -> Array:
     scaled = array / array.max()  # the sum of the raw values could overflow
     scaled /= scaled.sum()
     return scaled
+
+
+def points(name: str, value: Any) -> Array:
+    """A new array with one point in each row. A vector gives points on a line."""
+    array = finite_array(name, value)
+    if array.ndim not in (1, 2) or not array.size:
+        raise InputError(f"{name} must have one point in each row, but has shape {array.shape}")
+    return array.reshape(len(array), -1).copy()
 
 
 def refuse(name: str, wrong: Array, fault: str) -> None:

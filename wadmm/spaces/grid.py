@@ -1,7 +1,7 @@
 """Rectangular grids."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from wadmm import checks
 from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.runtime.threads import thread_count
-from wadmm.spaces.grid_kernel import Axis, grid_kernel
+from wadmm.spaces.dense import MOST_STORED
+from wadmm.spaces.grid_kernel import Axis, grid_kernel, wall_scaling
 from wadmm.spaces.kernel import Kernel
-from wadmm.spaces.quadrature import box_means
+from wadmm.spaces.quadrature import pair_values
 from wadmm.spaces.space import Function, Space, evaluate
 
 MOST_CELLS = 2**28
@@ -47,6 +48,13 @@ class Grid(Space):
         self.lengths = edges[:, 1] - edges[:, 0]
         self.spacing = self.lengths / self.shape
         self.cell_volume = float(self.spacing.prod())
+
+    @classmethod
+    def of_pixels(cls, shape: Sequence[int], spacing: Sequence[float]) -> "Grid":
+        """The grid whose cell (i, j, ...) is centred on (i, j, ...) times the spacing."""
+        return cls(
+            [(-step / 2, step * (cells - 0.5)) for cells, step in zip(shape, spacing, strict=True)], shape
+        )
 
     def __repr__(self) -> str:
         wrapped = f", periodic={self.periodic}" if any(self.periodic) else ""
@@ -84,6 +92,14 @@ class Grid(Space):
     def kernel(self, epsilon: float) -> Kernel:
         return grid_kernel(self.axes, epsilon)
 
+    @property
+    def sharp_epsilon(self) -> float:
+        """The square of the widest cell, among the axes along which mass can move."""
+        return float(self.spacing.max(where=np.array(self.shape) > (self.size > 1), initial=0)) ** 2
+
+    def wall_scaling(self, epsilon: float, kernel: Kernel) -> Array:
+        return reduce(np.add.outer, (wall_scaling(axis, epsilon) for axis in self.axes)).ravel()
+
     def neighbour_pairs(self, values: Array) -> Iterator[tuple[Array, Array]]:
         lines = 1
         for cells in self.shape:
@@ -91,19 +107,35 @@ class Grid(Space):
             yield along[:, 1:], along[:, :-1]
             lines *= cells
 
-    def cell_averages(self, name: str, function: Function) -> Array:
-        centres = np.stack(self.coords, axis=-1).reshape(self.size, -1)
-        return box_means(name, function, centres, self.spacing).reshape(self.shape)
+    @property
+    def cell_sides(self) -> Array:
+        return self.spacing
+
+    def keeps_apart(self, points: Array) -> bool:
+        """Only while that is cheap, or if depositing would move a point that lies outside."""
+        low, high = np.transpose(self.bounds)
+        outside = bool(((points < low) | (points > high)).any())
+        return not any(self.periodic) and (outside or len(points) * self.size <= MOST_STORED)
+
+    def deposit(self, points: Array, weights: Array) -> Array:
+        """Each point is shared among the cells round it, in the proportions that keep its mean."""
+        places = (points - [centres[0] for centres in self.centres]) / self.spacing
+        places = np.where(self.periodic, places, places.clip(0, np.array(self.shape) - 1))
+        below, mass = np.floor(places).astype(int), np.zeros(self.size)
+        for corner in np.ndindex((2,) * len(self.shape)):
+            cells = np.ravel_multi_index(tuple((below + corner).T), self.shape, mode="wrap")
+            mass += np.bincount(cells, weights * (1 - np.abs(below + corner - places)).prod(1), self.size)
+        return mass
 
     def pair_table(self, name: str, function: Function) -> Array:
         reach = [cells // 2 if wraps else cells - 1 for _, cells, wraps in self.axes]
         gaps = (step * np.arange(-far, far + 1) for step, far in zip(self.spacing, reach, strict=True))
         offsets = tuple(np.meshgrid(*gaps, indexing="ij"))
         table = evaluate(name, function, offsets).copy()
-        if (singular := ~np.isfinite(table)).any():
-            centres = np.stack([offset[singular] for offset in offsets], axis=-1)
-            table[singular] = box_means(name, function, centres, self.spacing)
-            checks.refuse(name, ~np.isfinite(table), "is NaN or infinite over whole cells")
+        singular = ~np.isfinite(table)
+        table[singular] = pair_values(
+            name, function, np.stack([x[singular] for x in offsets], -1), self.spacing
+        )
         return (table + np.flip(table)) / 2
 
     def convolution(self, table: Array) -> Callable[[Array], Array]:

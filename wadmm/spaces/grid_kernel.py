@@ -5,12 +5,13 @@ On a periodic axis the Gaussian is wrapped round the circle, which makes it the 
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from wadmm.checks import Array
-from wadmm.spaces.kernel import MILD_RANGE, Kernel, MildKernel
+from wadmm.spaces.kernel import EXACT_SWEEPS, MILD_RANGE, Kernel, MildKernel
 
 _NODES = 32  # Chebyshev nodes; they interpolate a wide Gaussian to rounding error
 _LARGEST_MATRIX = 1024
@@ -45,7 +46,7 @@ def grid_kernel(axes: Sequence[Axis], epsilon: float) -> Kernel:
     mild = sum(axis.exponent_range(epsilon) for axis in axes) < MILD_RANGE
     if mild and all(axis.cells <= _LARGEST_MATRIX or axis.is_wide(epsilon) for axis in axes):
         return MildGridKernel(axes, epsilon)
-    return NarrowGridKernel(axes, axes, epsilon)
+    return NarrowGridKernel(axes, epsilon)
 
 
 class MildGridKernel(MildKernel):
@@ -85,24 +86,23 @@ def _factor(axis: Axis, epsilon: float) -> Array:
 
 
 class NarrowGridKernel(Kernel):
-    """Windowed sums in the log domain, from one grid to another with the same bounds."""
+    """Windowed sums in the log domain."""
 
-    def __init__(self, inputs: Sequence[Axis], outputs: Sequence[Axis], epsilon: float) -> None:
+    def __init__(self, axes: Sequence[Axis], epsilon: float) -> None:
         from wadmm.spaces.narrow import NarrowAxis  # importing numba takes longer than a small solve
 
-        self._sides, self._epsilon = (inputs, outputs), epsilon
         self._axes = [
-            NarrowAxis(old.cells, new.cells, (old.length / old.cells) ** 2 / (2 * epsilon), old.periodic)
-            for old, new in zip(inputs, outputs, strict=True)
+            NarrowAxis(cells, (length / cells) ** 2 / (2 * epsilon), wraps) for length, cells, wraps in axes
         ]
 
     def log(self, v: Array) -> Array:
         rows = len(v)
         for axis in reversed(self._axes):
-            v = axis.log(v.reshape(rows, -1, axis.inputs))
+            v = axis.log(v.reshape(rows, -1, axis.cells))
         return v.reshape(rows, -1)
 
-    @property
-    def T(self) -> Kernel:
-        inputs, outputs = self._sides
-        return self if inputs == outputs else NarrowGridKernel(outputs, inputs, self._epsilon)
+
+@lru_cache(maxsize=64)
+def wall_scaling(axis: Axis, epsilon: float) -> Array:
+    """log d along one axis, where d·Γd = 1."""
+    return grid_kernel([axis], epsilon).self_scaling(np.zeros((1, axis.cells)), None, EXACT_SWEEPS)[0]

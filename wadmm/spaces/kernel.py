@@ -14,6 +14,9 @@ from wadmm.checks import Array
 MILD_RANGE = 300.0
 """If C/2ε stays below this, plain products are exact: nothing that matters can underflow."""
 
+EXACT_SWEEPS = 16
+"""Enough for `Kernel.self_scaling` to reach an error of 1e-8."""
+
 
 class Blur(NamedTuple):
     """Γ applied to e = exp v. ``log`` is log Γe, and ``average(p)`` is Γ(e·p)/Γe for p of any sign."""
@@ -44,8 +47,9 @@ class Kernel(ABC):
 
         return Blur(log, average)
 
-    def self_scaling(self, log_mass: Array, log_scaling: Array, sweeps: int) -> Array:
-        """Approach log d, where d·Γd = mass, from a guess. Each sweep cuts the error threefold."""
+    def self_scaling(self, log_mass: Array, guess: Array | None, sweeps: int) -> Array:
+        """Approach log d, where d·Γd = mass. Each sweep cuts the error threefold."""
+        log_scaling = log_mass - self.log(log_mass) / 2 if guess is None else guess
         for _ in range(sweeps):
             log_scaling = (log_scaling + 2 * (log_mass - self.log(log_scaling))) / 3
         return log_scaling
@@ -78,17 +82,17 @@ def _scaled_exp(v: Array) -> tuple[Array, Array]:
     return np.exp(scaled, out=scaled), top
 
 
-def log_total(log_mass: Array) -> Array:
-    """log Σ exp along the last axis, which is kept."""
-    top = log_mass.max(-1, keepdims=True)
-    return np.log(np.exp(log_mass - top).sum(-1, keepdims=True)) + top
-
-
 def normalised(log_mass: Array) -> Array:
     """Shift logarithms so that the masses sum to 1 along the last axis."""
     shifted = log_mass - log_mass.max(-1, keepdims=True)
-    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    shifted -= np.log(mass_of(shifted).sum(-1, keepdims=True))
     return shifted
+
+
+def mass_of(log_mass: Array, out: Array | None = None) -> Array:
+    """The exponential, but at least e⁻³⁰⁰. NumPy's own is ten times slower where it underflows."""
+    mass = np.maximum(log_mass, -MILD_RANGE, out=out)
+    return np.exp(mass, out=mass)
 
 
 def log_of(mass: Array) -> Array:

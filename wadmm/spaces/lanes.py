@@ -10,9 +10,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, models, overload, register_model
+
+from wadmm.checks import Array
 
 WIDTH = 8
 Lanes = Any
@@ -119,6 +122,14 @@ _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, and leaves that 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
+
+
+@inlined
+def scratch(rows: int) -> Array:
+    """An uninitialised (rows, WIDTH) array, each of whose rows is one cache line."""
+    room = np.empty(WIDTH * (rows + 1))
+    skip = -np.intp(room.ctypes.data) % (8 * WIDTH) // 8
+    return room[skip : skip + WIDTH * rows].reshape(rows, WIDTH)
 
 
 @inlined

@@ -8,6 +8,7 @@ from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.spaces.space import Function, evaluate
 
+_MOST_DIMENSIONS = 6
 _TOLERANCE = 1e-7
 _LEVELS = 44  # halvings; float64 can barely place smaller boxes
 _MOST_REFINED = 4096  # new boxes at each level; a discontinuity would ask for ever more
@@ -19,6 +20,8 @@ def box_means(name: str, function: Function, centres: Array, sides: Array) -> Ar
     Gauss rules of two orders are compared, and boxes in which they differ most are halved. The mean
     is +inf where the function is +inf throughout the box, and otherwise ignores non-finite values.
     """
+    if len(sides) > _MOST_DIMENSIONS:
+        raise InputError(f"{name} can be averaged over cells in at most {_MOST_DIMENSIONS} dimensions")
     corners = np.array(list(product((-0.25, 0.25), repeat=len(sides))))
     means, owners, share = np.zeros(len(centres)), np.arange(len(centres)), 1.0
     for level in range(_LEVELS + 1):
@@ -45,6 +48,18 @@ def box_means(name: str, function: Function, centres: Array, sides: Array) -> Ar
         centres = (centres[worst, None] + corners * sides).reshape(-1, len(sides))
         owners, sides, share = owners[worst].repeat(len(corners)), sides / 2, share / len(corners)
     return means
+
+
+def pair_values(name: str, function: Function, gaps: Array, sides: Array) -> Array:
+    """A pair potential's means over boxes round the ``gaps`` at which it is singular."""
+    if not len(gaps):
+        return np.zeros(0)
+    distinct, which = np.unique(gaps, axis=0, return_inverse=True)
+    if not np.isfinite(means := box_means(name, function, distinct, sides)).all():
+        raise InputError(
+            f"{name} is NaN or infinite all round the difference {distinct[~np.isfinite(means)][0]}"
+        )
+    return means[which.ravel()]
 
 
 def _gauss_mean(name: str, function: Function, centres: Array, sides: Array, order: int) -> Array:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from wadmm import checks
 from wadmm.checks import Array
 from wadmm.errors import InputError
-from wadmm.spaces.kernel import Kernel
+from wadmm.spaces.kernel import EXACT_SWEEPS, Kernel
 
 Function = Callable[..., Any]
 """A function of one array for each coordinate."""
@@ -27,8 +28,29 @@ class Space(ABC):
     """One number, or one for each cell."""
 
     @property
+    def symmetric(self) -> bool:
+        """Whether inputs and results have the same sites, and the cost is the same both ways."""
+        return True
+
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of a transport's target."""
+        return self.shape
+
+    @property
+    def uniform(self) -> Array:
+        """The flat masses of the uniform density."""
+        volumes = np.full(self.size, self.cell_volume)
+        return volumes / volumes.sum()
+
+    @property
+    def points(self) -> Array:
+        """The cells' centres, one in each row."""
+        return np.stack([axis.ravel() for axis in self.coords], axis=-1)
 
     @property
     @abstractmethod
@@ -40,21 +62,53 @@ class Space(ABC):
     def wide_epsilon(self) -> float:
         """An ε for which the kernel links all cells almost equally."""
 
+    @property
+    @abstractmethod
+    def sharp_epsilon(self) -> float:
+        """The cost of moving to a neighbouring cell."""
+
     @abstractmethod
     def kernel(self, epsilon: float) -> Kernel:
         """Γ = exp(−C/2ε)."""
+
+    def penalty_kernel(self, epsilon: float) -> Kernel:
+        """A symmetric kernel near Γ. The answer does not depend on it, so it need not be exact."""
+        return self.kernel(epsilon)
+
+    def wall_scaling(self, epsilon: float, kernel: Kernel) -> Array | float:
+        """log d[volumes] − ½ log volumes. It varies near walls, and where cells are unevenly spread."""
+        if not self.symmetric:
+            return 0.0
+        log_volumes = np.log(self.uniform)[None]
+        return (kernel.self_scaling(log_volumes, None, EXACT_SWEEPS) - log_volumes / 2)[0]
+
+    def checked_points(self, name: str, points: Array) -> Array:
+        if points.shape[1] != len(self.coords):
+            raise InputError(
+                f"{name} has points in {points.shape[1]}-D, but the space is {len(self.coords)}-D"
+            )
+        return points
+
+    def keeps_apart(self, points: Array) -> bool:
+        """Whether a transport from these points should keep them, rather than `deposit` them."""
+        return True
+
+    def deposit(self, points: Array, weights: Array) -> Array:
+        """Flat masses that stand for weighted points."""
+        raise NotImplementedError
+
+    @property
+    def cell_sides(self) -> Array:
+        """The sides of the box that stands for a cell."""
+        return np.full(len(self.coords), np.sqrt(self.sharp_epsilon))
 
     @abstractmethod
     def neighbour_pairs(self, values: Array) -> Iterator[tuple[Array, Array]]:
         """Flat values at the two ends of links between neighbouring cells, in one or more groups."""
 
-    @abstractmethod
-    def cell_averages(self, name: str, function: Function) -> Array:
-        """The function's mean over each cell."""
-
-    @abstractmethod
     def pair_table(self, name: str, function: Function) -> Array:
         """A function of coordinate differences, tabulated for `convolution`. Only its even part is kept."""
+        raise InputError(f"{name} must be a matrix on a space with no coordinates")
 
     def convolution(self, table: Array) -> Callable[[Array], Array]:
         """The map from a flat mass to the potential Σⱼ U(xᵢ − xⱼ) mass[j]."""
@@ -66,7 +120,7 @@ class Space(ABC):
 
     def jitter(self, cells: Array, rng: np.random.Generator) -> Array:
         """One random point in each of the given cells, as rows."""
-        return np.stack([axis.ravel()[cells] for axis in self.coords], axis=-1)
+        return self.points[cells]
 
 
 def evaluate(name: str, function: Function, coords: tuple[Array, ...]) -> Array:

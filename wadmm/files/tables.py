@@ -1,0 +1,99 @@
+"""Reading a table of numbers, as spreadsheets and people save it."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+
+from wadmm.checks import Array
+from wadmm.errors import InputError
+
+Row = tuple[int, list[str]]
+"""A line's number in the file, and its cells."""
+
+_NUMBER = re.compile(r"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def read_table(path: Path) -> Array:
+    """The block of numbers in a file. One row or one column gives a vector.
+
+    Titles, a header, comments, empty rows and columns, and a column of row labels are passed over.
+    """
+    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    rows = _split([(n, line) for n, line in enumerate(lines, 1) if not line.lstrip().startswith("#")])
+    first = _first_row([[bool(_NUMBER.fullmatch(cell)) for cell in cells if cell] for _, cells in rows])
+    if first is None:
+        raise InputError("it holds no row of numbers")
+    header = rows[first - 1][1] if first else []
+    if _counts_columns(rows[first][1]) and len(rows) > first + 1:
+        header, first = rows[first][1], first + 1
+    body = rows[first:]
+    width = max(len(cells) for _, cells in body)
+    used = [k for k in range(width) if any(k < len(cells) and cells[k] for _, cells in body)]
+    labels = [cells[used[0]] if used[0] < len(cells) else "" for _, cells in body]
+    unnamed = len(header) > used[-1] and not header[used[0]] and all(header[k] for k in used[1:])
+    if len(used) > 1 and (unnamed or not any(map(_NUMBER.fullmatch, labels))):
+        used = used[1:]
+    return _numbers([(n, [cells[k] if k < len(cells) else "" for k in used]) for n, cells in body]).squeeze()
+
+
+def _split(lines: list[tuple[int, str]]) -> list[Row]:
+    """Cut lines at the separator that the last line of numbers uses."""
+    sample = next((line for _, line in reversed(lines) if re.search(r"\d", line)), "")
+    unquoted = re.sub(r'"[^"]*"', "", sample)
+    separator = next((mark for mark in "\t;|," if mark in unquoted), " ")
+    cut = ((n, next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])) for n, line in lines)
+    stripped = ((n, [cell.strip() for cell in cells]) for n, cells in cut)
+    rows = [(n, cells) for n, cells in stripped if any(cells)]
+    if (
+        separator == ","
+        and len(rows) > 1
+        and all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(c)) for _, c in rows)
+    ):
+        for n, cells in rows:
+            if re.fullmatch(r"0\d+", cells[-1]):
+                raise InputError(f"line {n}: {','.join(cells)!r} looks like a decimal comma: use a point")
+    return rows
+
+
+def _first_row(numeric: list[list[bool]]) -> int | None:
+    """Where the numbers begin, given which cells are numbers.
+
+    A row that is half numbers belongs to them, as it may have a label or a slip, unless a header follows it.
+    """
+    first = None
+    for index, row in enumerate(numeric):
+        if all(row):
+            return index if first is None else first
+        if not any(row) and any(map(any, numeric[index:])):
+            first = None
+        elif first is None and 2 * sum(row) >= len(row):
+            first = index
+    return first
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether a row is the header that a data frame writes: an empty corner, then 0, 1, 2..."""
+    return cells == ["", *map(str, range(len(cells) - 1))]
+
+
+def _numbers(rows: list[Row]) -> Array:
+    commas = [(n, cell) for n, cells in rows for cell in cells if "," in cell]
+    if commas and (
+        all(_THOUSANDS.fullmatch(cell) for _, cell in commas) or any("." in "".join(c) for _, c in rows)
+    ):
+        n, cell = commas[0]
+        raise InputError(
+            f"line {n}: the comma in {cell!r} could mark decimals or thousands: use only a decimal point"
+        )
+    table = np.empty((len(rows), len(rows[0][1])))
+    for row, (n, cells) in zip(table, rows, strict=True):
+        for k, cell in enumerate(cells):
+            try:
+                row[k] = float(cell.replace(",", ".").replace("−", "-"))
+            except ValueError:
+                fault = f"{cell!r} is not a number" if cell else "is missing"
+                raise InputError(f"line {n}: value {k + 1} {fault}") from None
+    return table
