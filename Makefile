@@ -18,6 +18,7 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 bench: .venv/.tools
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(SUITES)
 
 .venv/.installed: pyproject.toml

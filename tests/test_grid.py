@@ -6,7 +6,6 @@ from scipy.special import logsumexp
 
 import wadmm as wa
 from wadmm.spaces import lanes
-from wadmm.spaces.grid_kernel import NarrowGridKernel
 
 
 def random_grid(rng):
@@ -25,16 +24,13 @@ def test_cells_are_centred_between_the_bounds():
 @pytest.mark.parametrize("seed", range(60))
 def test_kernel_equals_a_dense_log_sum_for_any_epsilon(seed):
     rng = np.random.default_rng(seed)
-    grid = target = random_grid(rng)
+    grid = random_grid(rng)
     epsilon = 10 ** rng.uniform(-8, 0)
     kernel = grid.kernel(epsilon)
-    if seed % 4 == 0:
-        target = wa.Grid(grid.bounds, [int(1 + n * rng.uniform(0.4, 1.6)) for n in grid.shape], grid.periodic)
-        kernel = NarrowGridKernel(grid.axes, target.axes, epsilon)
     v = rng.normal(size=(3, grid.size)) * 10 ** rng.uniform(-1, 4)
     v[1] = np.sin(5 * grid.coords[0]).ravel() * 0.05 / epsilon
     v[2, 1:][rng.random(grid.size - 1) < 0.9] = -np.inf
-    exact = logsumexp(log_kernel(grid, target, epsilon) + v[:, None], axis=2)
+    exact = logsumexp(log_kernel(grid, grid, epsilon) + v[:, None], axis=2)
     np.testing.assert_allclose(kernel.log(v), exact, rtol=1e-12, atol=1e-11 + 1e-13 / epsilon)
 
 
@@ -104,7 +100,9 @@ def test_convolution_equals_the_dense_matrix(seed):
 def test_singular_cell_takes_its_exact_mean(dimension, function, mean):
     grid = wa.Grid([(-0.15, 0.15)] * dimension, 3)
     assert grid.pair_table("U", function)[(2,) * dimension] == pytest.approx(mean, rel=1e-6)
-    assert grid.cell_averages("V", function)[(1,) * dimension] == pytest.approx(mean, rel=1e-6)
+    assert wa.Potential(function, average=True).terms(grid).records[0]["V"][
+        (1,) * dimension
+    ] == pytest.approx(mean, rel=1e-6)
 
 
 @pytest.mark.parametrize(

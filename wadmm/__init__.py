@@ -1,6 +1,8 @@
 """Distributed Wasserstein consensus ADMM: minimise a sum of functionals over probability measures."""
 
 from wadmm.errors import InputError, LaunchError, NotConverged, RankError
+from wadmm.problems.barycenter import barycenter
+from wadmm.problems.distance import distance
 from wadmm.problems.solve import solve
 from wadmm.results.result import load
 from wadmm.results.solution import Solution
@@ -8,6 +10,9 @@ from wadmm.runtime import world as _world
 from wadmm.runtime.pool import Pool
 from wadmm.runtime.watching import State
 from wadmm.runtime.world import is_root
+from wadmm.spaces.cloud import Cloud
+from wadmm.spaces.cost import Cost
+from wadmm.spaces.fields import Lazy, Samples
 from wadmm.spaces.grid import Grid
 from wadmm.summands.check import check_summand
 from wadmm.summands.congestion import Congestion
@@ -17,26 +22,34 @@ from wadmm.summands.likelihood import Likelihood
 from wadmm.summands.potential import Potential
 from wadmm.summands.power_law import PowerLaw
 from wadmm.summands.summand import Summand
+from wadmm.summands.transport import Transport
 from wadmm.version import __version__
 
 __all__ = [
+    "Cloud",
     "Congestion",
+    "Cost",
     "Entropy",
     "Grid",
     "InputError",
     "Interaction",
     "LaunchError",
+    "Lazy",
     "Likelihood",
     "NotConverged",
     "Pool",
     "Potential",
     "PowerLaw",
     "RankError",
+    "Samples",
     "Solution",
     "State",
     "Summand",
+    "Transport",
     "__version__",
+    "barycenter",
     "check_summand",
+    "distance",
     "is_root",
     "load",
     "solve",

@@ -10,6 +10,7 @@ from oracles import blurred_counts, gibbs, l1, random_local_problem, well
 import wadmm as wa
 from wadmm.cases import annulus
 from wadmm.cases.fokker_planck import GRID
+from wadmm.cases.shapes import SHAPES
 
 pytestmark = pytest.mark.mpi
 WORLD = MPI.COMM_WORLD
@@ -52,6 +53,37 @@ def test_observations_spread_over_ranks():
     shards = [wa.Likelihood(matrix[rows], counts[rows]) for rows in np.split(np.arange(60), 3)]
     summands = [shards[0] + wa.Entropy(3), *shards[1:], wa.Congestion(1.0)]
     assert_as_alone(partial(wa.solve, summands, grid, tol=1e-7), 1e-4)
+
+
+@pytest.mark.parametrize("inner", ["scaling", "newton"])
+@pytest.mark.parametrize("debias", ["none", "local"])
+def test_barycenter(inner, debias):
+    grid = wa.Grid([(0, 1), (0, 1)], (33, 28))
+    options = {"inner": inner, "debias": debias, "tol": 1e-6}
+    assert_as_alone(partial(wa.barycenter, SHAPES.values(), (1, 2, 3), grid, **options), 1e-5)
+
+
+@pytest.mark.parametrize("inner", ["scaling", "newton"])
+def test_penalised_barycenter(inner):
+    heart, donut, _ = SHAPES.values()
+    summands = [
+        wa.Transport(heart) + wa.Entropy(0.01),
+        wa.Transport(donut, 2, 0.01, "none"),
+        wa.Congestion(1.5),
+    ]
+    assert_as_alone(partial(wa.solve, summands, wa.Grid([(0, 1), (0, 1)], 16), inner=inner), 1e-4)
+
+
+def test_each_input_is_read_once_by_its_own_rank():
+    seen = []
+    solution = wa.barycenter(
+        [wa.Lazy(lambda k: seen.append(k) or np.eye(21)[5 + 2 * k], k) for k in range(6)]
+    )
+    assert solution.mean == pytest.approx(10)
+    assert sorted(k for own in WORLD.allgather(seen) for k in own) == list(range(6))
+    assert 0 < len(seen) <= -(-6 // WORLD.size)
+    with pytest.raises(wa.InputError, match=r"no file absent\.png"):
+        wa.barycenter([np.ones(3), "absent.png"])
 
 
 def test_each_summand_is_tabulated_on_one_rank():

@@ -4,12 +4,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from wadmm.cli import doctor, example, plot
+from wadmm.cli import barycenter, doctor, example, plot
 from wadmm.errors import AGREED, InputError, LaunchError, RankError
 from wadmm.runtime.world import is_root
 from wadmm.version import __version__
 
-_COMMANDS = {"example": example, "plot": plot, "doctor": doctor}
+_COMMANDS = {"example": example, "barycenter": barycenter, "plot": plot, "doctor": doctor}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -33,6 +33,14 @@ def add_options(parser: argparse.ArgumentParser, outputs: str, required: bool = 
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
 
 
+def best_effort(solver: Callable[[], Any]) -> tuple[Any, NotConverged | None]:
+    """The solver's result, even if it fell short, and the error if it did."""
+    try:
+        return solver(), None
+    except NotConverged as error:
+        return error.solution, error
+
+
 def solve_and_deliver(
     options: argparse.Namespace,
     work: Callable[[Pool | None], Report],
@@ -43,20 +51,19 @@ def solve_and_deliver(
     with comm.agreeing():
         for path in options.output if comm.is_root else []:
             check_ending(writable(path), endings)
-    shortfall = None
     with nullcontext() if options.ranks in (None, 1) else Pool(options.ranks) as pool:
         try:
             report = work(pool)
         except NotConverged as error:
-            shortfall, report = error, Report(error.solution, error.solution.summary(), error.solution.plot)
+            report = Report(error.solution, error.solution.summary(), error.solution.plot, error)
     if comm.is_root:
         summary = report.summary | {"seconds": round(time.perf_counter() - started, 3)}
         for path in options.output:
             (report.result.save if path.suffix.lower() in RESULT_ENDINGS else report.draw)(path)
         summary |= {"files": list(map(str, options.output))}
         print(json.dumps(summary) if options.json else as_text(summary))
-    if shortfall:
-        raise shortfall
+    if report.shortfall:
+        raise report.shortfall
 
 
 def as_text(summary: dict[str, Any]) -> str:

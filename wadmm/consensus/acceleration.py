@@ -66,8 +66,9 @@ class Anderson:
             self._step_changes[self._steps % self.depth] = step
             mix = self._mix(self._gram[:known, :known], products[known:-1], size)
             np.dot(mix, self._end_changes[:known], out=step)
-            if (largest := self._splitting.largest_correction) < math.inf:
-                np.clip(step, -largest, largest, out=step)
+            for rows, limit in variables.limits.items():
+                limited = work[max(0, rows.start - self._rows.start) : max(0, rows.stop - self._rows.start)]
+                np.clip(limited, -limit, limit, out=limited)
             np.add(after, work, out=before)
             self._end_changes[self._steps % self.depth] = step
             self._steps += 1
@@ -80,8 +81,9 @@ class Anderson:
             damped = gram.copy()
             damped.flat[:: len(gram) + 1] += _DAMPING * (gram.diagonal() + size) + 1e-60
             mix = -np.linalg.solve(damped, overlaps)
-            first_row = self._end_changes[: len(gram), : self._length]
-            mix *= self._splitting.trust(mix.astype(np.float32) @ first_row)
+            if self._splitting.variables.limits:
+                first_row = self._end_changes[: len(gram), : self._length]
+                mix *= self._splitting.trust(mix.astype(np.float32) @ first_row)
         return self._comm.broadcast(mix).astype(np.float32)
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.consensus.newton import Conjugate, newton_step
+from wadmm.consensus.settings import Filled
 from wadmm.runtime.communicator import Communicator
-from wadmm.spaces.kernel import Kernel
+from wadmm.spaces.kernel import Kernel, mass_of
 
 
 class Leg(NamedTuple):
@@ -34,8 +35,17 @@ class InnerLayer:
     ) -> None:
         self._comm, self._legs, self._total_penalty, self._settle = comm, legs, total_penalty, settle
 
-    def scale(self, pull: Array, from_guess: bool) -> Array:
-        """One round of matrix scaling. ``pull`` is this rank's share of it. Return log ζ."""
+    def solve(self, pull: Array, settings: Filled) -> Array:
+        """Return log ζ after a round of scaling, and the chosen solver's. ``pull`` is this rank's share."""
+        log_consensus = self._scale(pull, from_guess=True)
+        for round in range(settings.inner_rounds):
+            if settings.inner == "newton":
+                log_consensus = self._admm(log_consensus, settings.tau)
+            elif round:
+                log_consensus = self._scale(pull, from_guess=False)
+        return log_consensus
+
+    def _scale(self, pull: Array, from_guess: bool) -> Array:
         total = pull.copy()
         for leg in self._legs:
             source = leg.kernel.log(leg.guess if from_guess else leg.potential)
@@ -46,9 +56,9 @@ class InnerLayer:
             np.subtract(log_consensus, leg.potential, out=leg.potential)
         return log_consensus
 
-    def admm(self, log_consensus: Array, tau: float) -> Array:
+    def _admm(self, log_consensus: Array, tau: float) -> Array:
         """One round of ADMM with its penalty τ in the ζ-weighted norm, so that ζ is the multiplier."""
-        consensus = np.exp(log_consensus)
+        consensus = mass_of(log_consensus)
         miss = self.newton_round(consensus, tau * consensus, excess=np.zeros(len(consensus)))
         return self.form(log_consensus - tau * miss)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.consensus.conjugate_gradients import conjugate_gradients
-from wadmm.spaces.kernel import Kernel
+from wadmm.spaces.kernel import Kernel, mass_of
 
 _SUFFICIENT, _SHRINK = 0.3, 0.7  # Armijo's constants, as in the dissertation
 _LARGEST_STEP = 2.0
@@ -22,7 +22,7 @@ class Conjugate:
         self._log_source = log_source
         self._there = kernel.blur(v)
         self._back = kernel.T.blur(log_source - self._there.log)
-        self.marginal = np.exp(v + self._back.log)
+        self.marginal = mass_of(v + self._back.log)
 
     def curvature(self, direction: Array) -> Array:
         """The Hessian times a direction."""
@@ -30,7 +30,7 @@ class Conjugate:
 
     def rise(self, step: Array) -> Array:
         """f(v + step) − f(v), without the cancellation of subtracting two values."""
-        return np.vecdot(np.exp(self._log_source), np.log1p(self._there.average(np.expm1(step))))
+        return np.vecdot(mass_of(self._log_source), np.log1p(self._there.average(np.expm1(step))))
 
 
 def newton_step(f: Conjugate, multiplier: Array, stiffness: Array | float) -> Array:

@@ -22,18 +22,18 @@ class Penalties:
     keeps ρ up while duals have far to go. All are energies, so the rule holds in any units.
     """
 
-    def __init__(self, comm: Communicator, copies: Sequence[Copy], fixed: float | None, other: float) -> None:
-        self._comm, self._copies, self._fixed, self._other = comm, copies, fixed, other
+    def __init__(self, comm: Communicator, copies: Sequence[Copy], fixed: float | None) -> None:
+        self._comm, self._copies, self._fixed = comm, copies, fixed
         self._count = comm.total(len(copies))
         self._capped = [copy.terms.has_cap for copy in copies]
         self.values = np.zeros(0)
         self.total = 0.0
-        """Σρ over all ranks, with the ``other`` penalties that are not chosen here."""
+        """Σρ over all ranks."""
         self.stiffness = 0.0
         """The scale of energy that curvature gives, apart from that of entropies and power laws."""
 
-    def revise(self, mass: Array, slope: Array, iteration: int) -> bool:
-        """Reconsider the penalties, given ζ and g. Return whether they changed."""
+    def revise(self, mass: Array, slope: Array, transports: float, iteration: int) -> bool:
+        """Reconsider the penalties, given ζ, g and the transports' Σρ. Return whether they changed."""
         curvature, solved, scale, strain = table = np.zeros((4, len(self._copies)))
         with self._comm.agreeing():
             for index, copy in enumerate(self._copies):
@@ -48,9 +48,11 @@ class Penalties:
                 solved[index] = copy.terms.stiffness(mass) + pressure + 1e-5 * copy.stiff_curvature
                 strain[index] = force * np.abs(np.exp(copy.log_mass) - mass).sum()
         _, all_solved, all_scale, all_strain = self._comm.sum(table.sum(1))
-        self.stiffness = all_scale + self._other
+        self.stiffness = all_scale
 
-        shared = (spread(slope, mass) + 10 * all_strain + (all_solved + self._other) / 10) / self._count
+        shared = (spread(slope, mass) + 10 * all_strain + (all_solved + transports) / 10) / max(
+            self._count, 1
+        )
         wanted = solved / 2 + 0.7 * curvature + (shared or (0 if iteration else 1.0))
         if self._fixed is not None:
             wanted = np.full(len(self._copies), self._fixed)
@@ -61,7 +63,7 @@ class Penalties:
             ):
                 return False
         self.values = wanted
-        self.total = self._comm.total(wanted.sum()) + self._other
+        self.total = self._comm.total(wanted.sum())
         return True
 
 

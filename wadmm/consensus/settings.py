@@ -6,6 +6,9 @@ from typing import Any
 from wadmm import checks
 from wadmm.errors import InputError
 
+Filled = Any
+"""`Settings` in which the solver has made its choices, so that none is None."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -32,7 +35,7 @@ class Settings:
         if self.scheme == "printed" and self.inner != "newton":
             raise InputError("inner must be 'newton' with scheme='printed', which has no scaling form")
 
-    def filled(self, **defaults: Any) -> Any:
+    def filled(self, **defaults: Any) -> Filled:
         """These settings, with ``defaults`` where the user made no choice."""
         return replace(
             self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}

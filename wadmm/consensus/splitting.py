@@ -23,6 +23,8 @@ class Variables:
         self.after = np.zeros((len(self.row), size))
         self.importance = np.ones(len(self.row))
         """How much each row's change counts towards the size of a step."""
+        self.limits: dict[range, float] = {}
+        """How far acceleration may move a value, in the rows that have a limit."""
 
 
 class Splitting(ABC):
@@ -31,8 +33,6 @@ class Splitting(ABC):
     comm: Communicator
     variables: Variables
     accelerated = True
-    largest_correction = np.inf
-    """How far acceleration may move any one value."""
 
     @abstractmethod
     def local_step(self) -> None:
@@ -63,5 +63,5 @@ class Splitting(ABC):
         return 1.0
 
     def trust(self, correction: Array) -> float:
-        """The fraction that it is safe to add of this correction to the first shared row."""
+        """How much of this correction to the first shared row is safe. Asked only if rows have limits."""
         return 1.0

@@ -81,6 +81,7 @@ class Support:
             force = np.ptp(mine.smooth_slope(np.full(size, 1 / size))) + sum(
                 c.sum() for _, c in mine.likelihoods
             )
+            force += 4 * self.space.wide_epsilon * sum(target.weight for target in mine.targets)
         force = comm.total(force) + sum(self.local.entropies)
         height = comm.sum(sum(mine.potentials, np.zeros(size)))
         height = np.where(cap > 0, height - height[cap > 0].min(), 0)

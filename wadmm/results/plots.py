@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from wadmm.checks import Array
 from wadmm.files.atomic import PathLike, check_ending, replacing
 from wadmm.results.result import PICTURE_ENDINGS
+from wadmm.spaces.cost import Cost
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import Space
 
@@ -35,20 +36,31 @@ def canvas(path: PathLike | None, size: tuple[float, float], writes: bool = True
 
 
 def draw_density(axes: Axes, space: Space, density: Array, colour_bar: bool = True, **style: Any) -> None:
-    """A curve in one dimension and a map in two. Further axes of a grid are integrated out."""
-    assert isinstance(space, Grid)
-    if len(space.shape) == 1:
-        axes.plot(space.centres[0], density, color="firebrick")
-        axes.set(xlabel="x", ylabel="density", xlim=space.bounds[0], ylim=(0, style.get("vmax")))
+    """A curve in one dimension and a map in two. Further axes are integrated out, or for a cloud left out."""
+    if isinstance(space, Cost) or len(space.coords) == 1:
+        x = np.arange(space.size) if isinstance(space, Cost) else space.coords[0]
+        axes.plot(np.sort(x), density[np.argsort(x)], color="firebrick")
+        axes.set(
+            xlabel="site" if isinstance(space, Cost) else "x", ylabel="density", ylim=(0, style.get("vmax"))
+        )
         return
-    plane = density.sum(tuple(range(2, density.ndim))) * space.spacing[2:].prod()
-    aspect: Any = "equal" if 0.2 < space.lengths[0] / space.lengths[1] < 5 else "auto"
-    extent = (*space.bounds[0], *space.bounds[1])
-    image = axes.imshow(plane.T, origin="lower", extent=extent, aspect=aspect, cmap=COLOURS, vmin=0, **style)
+    style |= {"cmap": COLOURS, "vmin": 0}
     axes.set(xlabel="x", ylabel="y")
+    if isinstance(space, Grid):
+        plane = density.sum(tuple(range(2, density.ndim))) * space.spacing[2:].prod()
+        style["aspect"] = "equal" if 0.2 < space.lengths[0] / space.lengths[1] < 5 else "auto"
+        if space == Grid.of_pixels(space.shape, space.spacing.tolist()):  # a picture's rows run downwards
+            drawn: Any = axes.imshow(plane, extent=(*space.bounds[1], *space.bounds[0][::-1]), **style)
+            axes.set(xlabel="y", ylabel="x")
+        else:
+            drawn = axes.imshow(plane.T, origin="lower", extent=(*space.bounds[0], *space.bounds[1]), **style)
+    else:
+        order = np.argsort(density)
+        x, y = space.points[order, :2].T
+        drawn = axes.scatter(x, y, c=density[order], s=min(60, 3e4 / space.size), **style)
     if colour_bar:
-        label = "density" if density.ndim == 2 else "marginal density"
-        axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=label)
+        label = "density" if density.ndim <= 2 else "marginal density"
+        axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=label)
 
 
 def draw_residuals(axes: Axes, history: Array, tol: float) -> None:

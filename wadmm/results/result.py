@@ -9,6 +9,8 @@ from wadmm.errors import InputError, NotConverged
 from wadmm.files.atomic import PathLike
 from wadmm.files.hdf5 import Tree, read_tree, write_tree
 from wadmm.runtime.world import is_root
+from wadmm.spaces.cloud import Cloud
+from wadmm.spaces.cost import Cost
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import Space
 
@@ -18,7 +20,7 @@ RECORD_BUDGET = 64 * 2**20
 RESULT_ENDINGS = (".h5", ".hdf5")
 PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
-_SPACES = {"Grid": Grid}
+_SPACES = {"Grid": Grid, "Cloud": Cloud, "Cost": Cost}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

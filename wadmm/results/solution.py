@@ -28,12 +28,12 @@ class Measured(Result):
     @property
     def mean(self) -> Array:
         """The mean of each coordinate."""
-        return self._flat @ self._points
+        return self._flat @ self.space.points
 
     @property
     def covariance(self) -> Array:
         """The covariance matrix of the coordinates, with each cell's mass at its centre."""
-        offsets = self._points - self.mean[..., None, :]
+        offsets = self.space.points - self.mean[..., None, :]
         return (offsets * self._flat[..., None]).swapaxes(-1, -2) @ offsets
 
     def expect(self, f: Field) -> Array:
@@ -43,10 +43,6 @@ class Measured(Result):
     @property
     def _flat(self) -> Array:
         return self.mass.reshape(*self.mass.shape[: -len(self.space.shape)], -1)
-
-    @property
-    def _points(self) -> Array:
-        return np.stack([axis.ravel() for axis in self.space.coords], axis=-1)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

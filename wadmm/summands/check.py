@@ -20,6 +20,8 @@ def check_summand(summand: Summand, space: Space | None = None, *, tol: float = 
     (summand,) = checked_summands([summand])
     space = Grid((-1, 1), 32) if space is None else checked_space(space)
     terms = summand.terms(space) if isinstance(summand, BuiltIn) else Summand.terms(summand, space)
+    if terms.targets:
+        raise InputError("summand holds a Transport, which has no formula to check")
     rng, worst = np.random.default_rng(seed), 0.0
     for _ in range(_TRIALS):
         mass = rng.uniform(0.2, 1, space.size)

@@ -5,6 +5,7 @@ import numpy as np
 from wadmm import checks
 from wadmm.errors import InputError
 from wadmm.spaces.fields import Field, tabulate
+from wadmm.spaces.quadrature import box_means
 from wadmm.spaces.space import Space
 from wadmm.summands.summand import BuiltIn
 from wadmm.summands.terms import Terms
@@ -26,7 +27,10 @@ class Potential(BuiltIn):
         return 1.0
 
     def terms(self, space: Space) -> Terms:
-        values = space.cell_averages("V", self.V) if self.average else tabulate("V", self.V, space)
+        if self.average:
+            values = box_means("V", self.V, space.points, space.cell_sides).reshape(space.shape)
+        else:
+            values = tabulate("V", self.V, space)
         checks.refuse("V", np.isnan(values), "is NaN")
         checks.refuse("V", values == -np.inf, "is -inf (for a singularity, use average=True)")
         blocked = values.ravel() == np.inf

@@ -63,12 +63,18 @@ class BuiltIn(Summand):
     def terms(self, space: Space) -> Terms: ...
 
     def value(self, mass: ArrayLike, space: Space) -> float:
-        terms, flat = self.terms(space), tabulate("mass", mass, space).ravel()
+        terms, flat = _explicit(self.terms(space)), tabulate("mass", mass, space).ravel()
         allowed = all((flat / space.cell_volume <= cap * (1 + 1e-9)).all() for cap in terms.caps)
         return terms.value(flat) if allowed else np.inf
 
     def first_variation(self, mass: ArrayLike, space: Space) -> Array:
-        return self.terms(space).slope(tabulate("mass", mass, space).ravel()).reshape(space.shape)
+        return _explicit(self.terms(space)).slope(tabulate("mass", mass, space).ravel()).reshape(space.shape)
+
+
+def _explicit(terms: Terms) -> Terms:
+    if terms.targets:
+        raise InputError("a Transport has no formula for its value or first variation: use distance()")
+    return terms
 
 
 class Group(BuiltIn):

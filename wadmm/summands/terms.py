@@ -32,6 +32,16 @@ class Counts(NamedTuple):
     counts: Array
 
 
+class Target(NamedTuple):
+    """weight·W²(μ, target). The target lies on its own ``points``, or else on the space's sites."""
+
+    log_mass: Array
+    points: Array | None
+    weight: float
+    epsilon: float
+    debias: str
+
+
 @dataclass
 class Terms:
     """Each list holds one entry for each functional of its kind. Arrays are flat."""
@@ -44,6 +54,7 @@ class Terms:
     """The largest density in each cell. Zero marks an obstacle."""
     smooth: list[Smooth] = field(default_factory=list)
     likelihoods: list[Counts] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
     """What a result file says of each functional."""
 
@@ -57,6 +68,7 @@ class Terms:
 
     @property
     def is_empty(self) -> bool:
+        """Whether it has nothing that needs a copy: at most obstacles and transports."""
         return self.is_linear and not (self.potentials or self.smooth)
 
     @property
@@ -65,7 +77,7 @@ class Terms:
         return any(((cap > 0) & (cap < np.inf)).any() for cap in self.caps)
 
     def value(self, mass: Array) -> float:
-        """The functional at a mass that is taken to respect the caps."""
+        """The functional, without its transports, at a mass that is taken to respect the caps."""
         density = mass / self.space.cell_volume
         return float(
             sum(potential @ mass for potential in self.potentials)

@@ -1,0 +1,141 @@
+"""`barycenter` against the faster of POT and OTT-JAX, at scale, and over ranks."""
+
+import tempfile
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+import wadmm as wa
+from benchmarks.timing import fastest, python, ratio, seconds, time_and_memory
+from wadmm.cases.shapes import SHAPES
+
+ERROR = 1e-3
+
+
+def cube(cells, dimension=2):
+    return wa.Grid([(0, 1)] * dimension, cells)
+
+
+def shapes(cells):
+    return [shape(*cube(cells).coords) for shape in SHAPES.values()]
+
+
+def rings(points, count, seed=0):
+    """Hollow ellipses or ellipsoids, of random sizes and places."""
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        axes = ((x - rng.uniform(0.4, 0.6)) / rng.uniform(0.15, 0.35) for x in points)
+        yield np.abs(np.sqrt(sum(axis**2 for axis in axes)) - 0.8) < 0.2
+
+
+def race(name, inputs, space, epsilon, target):
+    from benchmarks.peers import fastest_peer
+
+    masses = np.array([mass / mass.sum() for mass in inputs])
+    solve = partial(wa.barycenter, masses, epsilon=epsilon, debias="none", progress=False)
+    converged, tol = solve(space=space, tol=1e-6).mass, ERROR
+    while np.abs(solve(space=space, tol=tol).mass - converged).sum() > ERROR:
+        tol *= 0.7
+    afresh = partial(wa.Cost, space.matrix) if isinstance(space, wa.Cost) else lambda: space
+    ours, _ = fastest(lambda: solve(space=afresh(), tol=tol))
+    theirs, peer = fastest_peer(masses, space, epsilon, converged, ERROR)
+    return name, seconds(ours), f"{peer}: {seconds(theirs)}", ratio(theirs, ours), target
+
+
+def three_shapes():
+    for cells in (128, 256):
+        yield race(f"three shapes, {cells}², ε = 5e-4", shapes(cells), cube(cells), 5e-4, "25x")
+
+
+def sharp_shapes():
+    for cells in (128, 256):
+        yield race(f"three shapes, {cells}², ε = 5e-5", shapes(cells), cube(cells), 5e-5, "100x")
+
+
+def many_images():
+    yield race("200 images, 64², ε = 5e-4", rings(cube(64).coords, 200), cube(64), 5e-4, "10x")
+
+
+def volumes():
+    yield race("four volumes, 64³, ε = 5e-4", rings(cube(64, 3).coords, 4), cube(64, 3), 5e-4, "10x")
+
+
+def dense_cost():
+    points = np.random.default_rng(0).random((2000, 2))
+    cost = wa.Cost(((points[:, None] - points) ** 2).sum(-1))
+    yield race("2000 points, dense cost, ε = 5e-4", [f(*points.T) for f in SHAPES.values()], cost, 5e-4, "5x")
+
+
+def histograms():
+    (x,) = cube(100, 1).coords
+    bumps = [
+        np.exp(-((x - mean) ** 2) / (2 * width**2)) for mean, width in ((0.2, 0.05), (0.6, 0.08), (0.8, 0.03))
+    ]
+    yield race(
+        "three histograms, 100 bins, ε = 5e-4",
+        [bumps[0], bumps[1], bumps[0] + bumps[2]],
+        cube(100, 1),
+        5e-4,
+        "2x",
+    )
+
+
+def large():
+    code = """
+import wadmm as wa
+from benchmarks.barycenters import cube, rings, shapes
+print(wa.barycenter([*shapes(1024), *rings(cube(1024).coords, 1)]).iterations, "iterations")
+"""
+    elapsed, peaks, note = time_and_memory(code)
+    yield (
+        "four shapes, 1024², all defaults",
+        f"{seconds(elapsed)}, {max(peaks):.2f} GB",
+        "",
+        note,
+        "60 s, 2 GB",
+    )
+
+
+def two_ranks():
+    code = """
+import numpy as np, wadmm as wa
+from benchmarks.barycenters import cube, rings
+from benchmarks.timing import fastest
+inputs = list(rings(cube(128).coords, 64))
+elapsed = min(fastest(lambda: wa.barycenter(inputs), 1e-9)[0] for _ in range(4))
+wa.is_root() and print(elapsed)
+"""
+    one, two = (float(python("-c", code, ranks=ranks, OMP_NUM_THREADS="1")) for ranks in (None, 2))
+    yield (
+        "64 images, 128², all defaults, two ranks",
+        seconds(two),
+        f"one rank: {seconds(one)}",
+        ratio(one, two),
+        "1.7x",
+    )
+
+
+def command_line():
+    with tempfile.TemporaryDirectory() as folder:
+        for cells in (64, 301):
+            paths = [f"{folder}/{index}.png" for index in range(3)]
+            for path, mass in zip(paths, shapes(cells), strict=True):
+                Image.fromarray(mass).save(path)
+            elapsed, _ = fastest(
+                partial(python, "-m", "wadmm", "barycenter", *paths, "-o", f"{folder}/out.png"), 4
+            )
+            yield f"`wadmm barycenter`, three PNGs of {cells}²", seconds(elapsed), "", "", ""
+
+
+BENCHMARKS = [
+    three_shapes,
+    sharp_shapes,
+    many_images,
+    volumes,
+    dense_cost,
+    histograms,
+    large,
+    two_ranks,
+    command_line,
+]
