@@ -8,7 +8,7 @@ SUITES = ["steady", "accuracy", "barycenters"]
 print("| Benchmark | wadmm | Compared with | Result | Target |\n|---|---|---|---|---|")
 for choice in sys.argv[1:] or SUITES:
     name, _, only = choice.partition(":")
-    for benchmark in importlib.import_module(f"benchmarks.{name}").BENCHMARKS:
-        if only in ("", benchmark.__name__):
-            for row in benchmark():
-                print("|", " | ".join(row), "|", flush=True)
+    suite = importlib.import_module(f"benchmarks.{name}")
+    for benchmark in [getattr(suite, only)] if only else suite.BENCHMARKS:
+        for row in benchmark():
+            print("|", " | ".join(row), "|", flush=True)

@@ -34,9 +34,9 @@ def race(name, inputs, space, epsilon, target):
 
     masses = np.array([mass / mass.sum() for mass in inputs])
     solve = partial(wa.barycenter, masses, epsilon=epsilon, debias="none", progress=False)
-    converged, tol = solve(space=space, tol=1e-6).mass, ERROR
+    converged, tol = solve(space=space, tol=1e-6).mass, 10 * ERROR
     while np.abs(solve(space=space, tol=tol).mass - converged).sum() > ERROR:
-        tol *= 0.7
+        tol *= 0.8
     afresh = partial(wa.Cost, space.matrix) if isinstance(space, wa.Cost) else lambda: space
     ours, _ = fastest(lambda: solve(space=afresh(), tol=tol))
     theirs, peer = fastest_peer(masses, space, epsilon, converged, ERROR)
@@ -116,6 +116,50 @@ wa.is_root() and print(elapsed)
     )
 
 
+def population():
+    """It takes several minutes and 10 GB, so it runs only when named."""
+    code = """
+import numpy as np, wadmm as wa
+from benchmarks.barycenters import rings
+coords = wa.Grid([(0, 1)] * 3, (91, 109, 91)).coords
+inputs = [wa.Lazy(lambda seed: 1.0 * next(rings(coords, 1, seed)), seed) for seed in range(300)]
+solution = wa.barycenter(inputs, tol=1e-2)
+wa.is_root() and print(solution.iterations, "iterations")
+"""
+    elapsed, peaks, note = time_and_memory(code, ranks=2)
+    yield "300 volumes, 91 x 109 x 91, tol 1e-2, two ranks", f"{seconds(elapsed)}, {sum(peaks):.1f} GB in all", "", note, "12 GB"
+
+
+def model():
+    """An iteration takes inputs·each/ranks + shared + collectives·log₂(ranks), from measured parts."""
+    code = """
+import time, numpy as np, wadmm as wa
+from benchmarks.barycenters import cube, rings
+from benchmarks.timing import fastest
+from wadmm.runtime.world import everyone
+comm, field, few = everyone(), np.zeros(256**2), np.zeros(21)
+def collectives():
+    for _ in range(100):
+        comm.sum(field), comm.broadcast(field), comm.broadcast(field)
+        comm.total(0), comm.sum(few), comm.sum(few), comm.broadcast(few)
+def iteration(count):
+    clock, inputs = [], list(rings(cube(256).coords, count))
+    wa.barycenter(inputs, tol=0, max_iter=40, callback=lambda state: clock.append(time.perf_counter()))
+    return np.median(np.diff(clock[15:]))
+if comm.size == 1:
+    print(iteration(2), iteration(10))
+elif (elapsed := min(fastest(collectives, 1e-9)[0] for _ in range(3))) and comm.is_root:
+    print(elapsed / 100)
+"""
+    two, ten, hop = (float(x) for ranks in (None, 2) for x in python("-c", code, ranks=ranks, OMP_NUM_THREADS="1").split())
+    each = (ten - two) / 8
+    shared = max(two - 2 * each, 0)
+    yield "model's parts, 256²", f"each input {seconds(each)}, shared {seconds(shared)}, collectives {seconds(hop)}", "", "", ""
+    for ranks in (10, 100, 1000):
+        cost = 10_000 * each / ranks + shared + hop * np.log2(ranks)
+        yield f"model: 10000 inputs on {ranks} ranks", seconds(cost), "one rank", ratio(10_000 * each + shared, cost), ""
+
+
 def command_line():
     with tempfile.TemporaryDirectory() as folder:
         for cells in (64, 301):
@@ -138,4 +182,5 @@ BENCHMARKS = [
     large,
     two_ranks,
     command_line,
+    model,
 ]

@@ -15,6 +15,8 @@ from ott.solvers.linear.discrete_barycenter import FixedBarycenter
 import wadmm as wa
 from benchmarks.timing import fastest
 
+LONGEST = 40  # seconds; a slower run in the log domain is timed in part, and taken to be right
+
 jax.config.update("jax_enable_x64", True)
 warnings.filterwarnings("ignore", module="ot")
 
@@ -99,13 +101,13 @@ def fastest_peer(masses, space, epsilon, converged, error):
             rates.append((elapsed / 2, name, run))
     best = math.inf, ""
     for rate, name, run in sorted(rates, key=lambda row: row[0]):
-        if rate * needed > 8 * best[0] or (rate * needed > 1.5 * best[0] and best[0] > 1):
+        if rate * needed > (8 if best[0] < 1 else 2) * best[0]:  # short trials overstate the rate
             continue
-        if not np.isfinite(timed(run, min(needed, 30), 1e-9)[1]).all():
-            continue
-        for steps in (needed - 1, needed):  # OTT-JAX ends on half an extra iteration
-            elapsed, mass = timed(run, steps, 1.0)
+        elapsed, mass = timed(run, 20, 1e-9)
+        if (estimate := elapsed / 20 * needed) > LONGEST and "log" in name:
+            best = min(best, (estimate, f"{name}, {needed} iterations, scaled up from 20"))
+        elif np.isfinite(mass).all():
+            elapsed, mass = timed(run, needed, 1.0)
             if is_right(mass):
-                best = min(best, (elapsed, f"{name}, {steps} iterations"))
-                break
+                best = min(best, (elapsed, f"{name}, {needed} iterations"))
     return best

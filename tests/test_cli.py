@@ -54,6 +54,13 @@ def test_bad_input_exits_with_2(arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_shapes_draws_four_barycenters(capsys):
+    assert main(["example", "shapes", "--json", "-o", "shapes.png"]) == 0
+    *pairs, all_three = (row["objective"] for row in json.loads(capsys.readouterr().out)["barycenters"])
+    assert all_three >= 4 / 9 * sum(pairs)  # each pair's distance bounds the spread of all three from below
+    assert os.path.getsize("shapes.png") > 10_000
+
+
 def test_doctor_tries_two_ranks(capsys):
     assert main(["doctor"]) == 0
     assert re.search(r"BLAS.*launcher.*MPI.*2 ranks answered", capsys.readouterr().out, re.DOTALL)

@@ -121,6 +121,8 @@ def test_volumes_keep_their_spacing_and_place(capsys):
         "Run,7\nA,B,C\n0,1.5,2\n3,0.25,1000\n",
         "# counts\n,0,1.5,2,\n,3,0.25,1000,\n",
         ",0,1,2\n0,0,1.5,2\n1,3,0.25,1000\n",
+        "0,1,2\n0.0,1.5,2.0\n3.0,0.25,1000.0\n",
+        "0,1.5,2,checked\n3,0.25,1000,\n",
         "site,a,b,c\nnorth,0,1.5,2\nsouth,3,0.25,1000\n",
     ],
 )
@@ -143,6 +145,7 @@ def test_tables_as_people_save_them(text):
         ("empty.csv", b"", "no row of numbers"),
         ("ragged.csv", b"1,2,3\n4,5\n", "line 2: value 3 is missing"),
         ("word.csv", b"1,n/a,3\n4,5,6\n", "line 1: value 2 'n/a' is not a number"),
+        ("failed.csv", b"#DIV/0!\n4\n5\n", "line 1: value 1 '#DIV/0!' is not a number"),
         ("thousands.csv", b"1;2,500\n3;4\n", "decimals or thousands"),
     ],
 )

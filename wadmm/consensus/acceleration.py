@@ -49,12 +49,12 @@ class Anderson:
         if known:
             self._end_changes[newest] += step
         work *= np.asarray(self._splitting.cell_importance(), np.float32)
-        work *= variables.importance[self._rows, None].astype(np.float32)
-        products = np.zeros(2 * known + 1)
+        work *= variables.importance[self._rows, None]
+        products = np.empty(2 * known + 1)
+        products[-1] = step @ step
         if known:
             np.subtract(step, changes[newest], out=changes[newest])
-            products[:known], products[known:-1] = changes @ changes[newest], changes @ step
-        products[-1] = step @ step
+            products[:known], products[known:-1] = changes.dot(changes[newest]), changes.dot(step)
         size = self._comm.sum(products)[-1]
 
         if self._steps > 1 and not size < 4 * self._least:
@@ -79,8 +79,9 @@ class Anderson:
         mix = np.zeros(len(gram))
         if self._comm.is_root and len(gram):
             damped = gram.copy()
-            damped.flat[:: len(gram) + 1] += _DAMPING * (gram.diagonal() + size) + 1e-60
-            mix = -np.linalg.solve(damped, overlaps)
+            diagonal = damped.ravel()[:: len(gram) + 1]
+            diagonal += _DAMPING * (diagonal + (size + 1e-50))
+            mix -= np.linalg.solve(damped, overlaps)
             if self._splitting.variables.limits:
                 first_row = self._end_changes[: len(gram), : self._length]
                 mix *= self._splitting.trust(mix.astype(np.float32) @ first_row)

@@ -21,7 +21,7 @@ class Variables:
         self.row = {name: row for row, name in enumerate([*shared, *own])}
         self.before = np.zeros((len(self.row), size))
         self.after = np.zeros((len(self.row), size))
-        self.importance = np.ones(len(self.row))
+        self.importance = np.ones(len(self.row), np.float32)
         """How much each row's change counts towards the size of a step."""
         self.limits: dict[range, float] = {}
         """How far acceleration may move a value, in the rows that have a limit."""

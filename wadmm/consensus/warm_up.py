@@ -19,7 +19,7 @@ from wadmm.spaces.kernel import log_of, mass_of
 from wadmm.spaces.resampling import interpolated, pooled
 from wadmm.spaces.space import Space
 
-_EASY = 1 / 250  # from this fraction of the wide ε, a cold start is quick
+_EASY = 1 / 600  # from this fraction of the wide ε, a cold start is quick
 _RATIO = 4.0  # of one stage's ε to the next
 _SMALLEST_GRID = 400  # cells; below this an iteration is all overhead
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -12,30 +13,31 @@ from wadmm.errors import InputError
 Row = tuple[int, list[str]]
 """A line's number in the file, and its cells."""
 
-_NUMBER = re.compile(r"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_FAILED = r"nan|n/?a|null|#[a-z/0]+[!?]|#n/a"  # what programs write in place of a number
+_NUMBER = re.compile(rf"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|inf)|{_FAILED}", re.IGNORECASE)
+_COMMENT = re.compile(rf"\s*(?!{_FAILED})#", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_table(path: Path) -> Array:
     """The block of numbers in a file. One row or one column gives a vector.
 
-    Titles, a header, comments, empty rows and columns, and a column of row labels are passed over.
+    Titles, a header, comments, empty rows and columns, and columns of labels are passed over.
     """
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    rows = _split([(n, line) for n, line in enumerate(lines, 1) if not line.lstrip().startswith("#")])
+    lines = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig")).splitlines()
+    rows = _split([(n, line) for n, line in enumerate(lines, 1) if not _COMMENT.match(line)])
     first = _first_row([[bool(_NUMBER.fullmatch(cell)) for cell in cells if cell] for _, cells in rows])
     if first is None:
         raise InputError("it holds no row of numbers")
     header = rows[first - 1][1] if first else []
-    if _counts_columns(rows[first][1]) and len(rows) > first + 1:
+    if len(rows) > first + 1 and _counts_columns(rows[first][1], rows[first + 1][1]):
         header, first = rows[first][1], first + 1
     body = rows[first:]
     width = max(len(cells) for _, cells in body)
     used = [k for k in range(width) if any(k < len(cells) and cells[k] for _, cells in body)]
-    labels = [cells[used[0]] if used[0] < len(cells) else "" for _, cells in body]
-    unnamed = len(header) > used[-1] and not header[used[0]] and all(header[k] for k in used[1:])
-    if len(used) > 1 and (unnamed or not any(map(_NUMBER.fullmatch, labels))):
-        used = used[1:]
+    if len(used) > 1 and len(header) > used[-1] and not header[used[0]] and all(header[k] for k in used[1:]):
+        used = used[1:]  # an index, under an empty corner
+    used = [k for k in used if any(k < len(cells) and _NUMBER.fullmatch(cells[k]) for _, cells in body)]
     return _numbers([(n, [cells[k] if k < len(cells) else "" for k in used]) for n, cells in body]).squeeze()
 
 
@@ -74,9 +76,10 @@ def _first_row(numeric: list[list[bool]]) -> int | None:
     return first
 
 
-def _counts_columns(cells: list[str]) -> bool:
-    """Whether a row is the header that a data frame writes: an empty corner, then 0, 1, 2..."""
-    return cells == ["", *map(str, range(len(cells) - 1))]
+def _counts_columns(cells: list[str], below: list[str]) -> bool:
+    """Whether a row is a data frame's header: 0, 1, 2... after an empty corner, or above decimals."""
+    counting = [str(k) for k in range(len(cells))]
+    return cells == ["", *counting[:-1]] or (cells == counting and len(cells) > 2 and all("." in c for c in below))
 
 
 def _numbers(rows: list[Row]) -> Array:

@@ -1,7 +1,6 @@
 """The communicator that the mathematics sees."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import SupportsFloat, TypeVar
 
 import numpy as np
@@ -49,13 +48,12 @@ class Communicator:
         merged = {key: value for part in self.gather(own) for key, value in part.items()}
         return [merged[key] for key in sorted(merged)]
 
-    @contextmanager
-    def agreeing(self) -> Iterator[None]:
+    def agreeing(self) -> AbstractContextManager[None]:
         """Raise on every rank an `InputError` that any rank meets in the block.
 
         The block itself must not communicate.
         """
-        yield
+        return nullcontext()
 
 
 ALONE = Communicator()

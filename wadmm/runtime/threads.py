@@ -51,7 +51,10 @@ def in_threads(work: Callable[[int, int], object], count: int, grain: int) -> No
 
     ``work`` must release the interpreter's lock to gain anything.
     """
-    parts = 1 if count < 2 * grain else min(thread_count(), count // max(grain, 1))
+    if count < 2 * grain:
+        work(0, count)
+        return
+    parts = min(thread_count(), count // grain)
     edges = [count * part // parts for part in range(parts + 1)]
     others = [_helpers(os.getpid()).submit(work, *edges[part : part + 2]) for part in range(1, parts)]
     work(0, edges[1])
