@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ["steady", "accuracy", "barycenters"]
+SUITES = ["steady", "accuracy", "barycenters", "flows"]
 
 print("| Benchmark | wadmm | Compared with | Result | Target |\n|---|---|---|---|---|")
 for choice in sys.argv[1:] or SUITES:

@@ -127,7 +127,13 @@ solution = wa.barycenter(inputs, tol=1e-2)
 wa.is_root() and print(solution.iterations, "iterations")
 """
     elapsed, peaks, note = time_and_memory(code, ranks=2)
-    yield "300 volumes, 91 x 109 x 91, tol 1e-2, two ranks", f"{seconds(elapsed)}, {sum(peaks):.1f} GB in all", "", note, "12 GB"
+    yield (
+        "300 volumes, 91 x 109 x 91, tol 1e-2, two ranks",
+        f"{seconds(elapsed)}, {sum(peaks):.1f} GB in all",
+        "",
+        note,
+        "12 GB",
+    )
 
 
 def model():
@@ -151,13 +157,27 @@ if comm.size == 1:
 elif (elapsed := min(fastest(collectives, 1e-9)[0] for _ in range(3))) and comm.is_root:
     print(elapsed / 100)
 """
-    two, ten, hop = (float(x) for ranks in (None, 2) for x in python("-c", code, ranks=ranks, OMP_NUM_THREADS="1").split())
+    two, ten, hop = (
+        float(x) for ranks in (None, 2) for x in python("-c", code, ranks=ranks, OMP_NUM_THREADS="1").split()
+    )
     each = (ten - two) / 8
     shared = max(two - 2 * each, 0)
-    yield "model's parts, 256²", f"each input {seconds(each)}, shared {seconds(shared)}, collectives {seconds(hop)}", "", "", ""
+    yield (
+        "model's parts, 256²",
+        f"each input {seconds(each)}, shared {seconds(shared)}, collectives {seconds(hop)}",
+        "",
+        "",
+        "",
+    )
     for ranks in (10, 100, 1000):
         cost = 10_000 * each / ranks + shared + hop * np.log2(ranks)
-        yield f"model: 10000 inputs on {ranks} ranks", seconds(cost), "one rank", ratio(10_000 * each + shared, cost), ""
+        yield (
+            f"model: 10000 inputs on {ranks} ranks",
+            seconds(cost),
+            "one rank",
+            ratio(10_000 * each + shared, cost),
+            "",
+        )
 
 
 def command_line():

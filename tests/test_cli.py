@@ -8,6 +8,7 @@ import pytest
 from launching import ROOT, python, script, started
 
 import wadmm as wa
+from wadmm.cases import FLOWS
 from wadmm.cli import main
 
 
@@ -59,6 +60,13 @@ def test_shapes_draws_four_barycenters(capsys):
     *pairs, all_three = (row["objective"] for row in json.loads(capsys.readouterr().out)["barycenters"])
     assert all_three >= 4 / 9 * sum(pairs)  # each pair's distance bounds the spread of all three from below
     assert os.path.getsize("shapes.png") > 10_000
+
+
+@pytest.mark.parametrize("name", FLOWS)
+def test_flow_examples_lose_energy(name):
+    assert main(["example", name, "-o", "path.h5", "-o", "path.png"]) == 0
+    energy = wa.load("path.h5").energy
+    assert (np.diff(energy) < 0).all()
 
 
 def test_doctor_tries_two_ranks(capsys):

@@ -3,9 +3,11 @@
 from wadmm.errors import InputError, LaunchError, NotConverged, RankError
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.distance import distance
+from wadmm.problems.flow import flow
 from wadmm.problems.solve import solve
 from wadmm.results.result import load
 from wadmm.results.solution import Solution
+from wadmm.results.trajectory import Trajectory
 from wadmm.runtime import world as _world
 from wadmm.runtime.pool import Pool
 from wadmm.runtime.watching import State
@@ -45,11 +47,13 @@ __all__ = [
     "Solution",
     "State",
     "Summand",
+    "Trajectory",
     "Transport",
     "__version__",
     "barycenter",
     "check_summand",
     "distance",
+    "flow",
     "is_root",
     "load",
     "solve",

@@ -8,7 +8,7 @@ from mpi4py import MPI
 from oracles import blurred_counts, gibbs, l1, random_local_problem, well
 
 import wadmm as wa
-from wadmm.cases import annulus
+from wadmm.cases import annulus, chiplet
 from wadmm.cases.fokker_planck import GRID
 from wadmm.cases.shapes import SHAPES
 
@@ -72,6 +72,24 @@ def test_penalised_barycenter(inner):
         wa.Congestion(1.5),
     ]
     assert_as_alone(partial(wa.solve, summands, wa.Grid([(0, 1), (0, 1)], 16), inner=inner), 1e-4)
+
+
+@pytest.mark.parametrize("inner", ["scaling", "newton"])
+def test_flow(inner):
+    arguments = chiplet.chiplets(), chiplet.GRID, chiplet.start, [0.3]
+    assert_as_alone(partial(wa.flow, *arguments, inner=inner), 3e-4)
+
+
+def test_flow_past_an_obstacle_into_a_shared_file(tmp_path):
+    grid, output = wa.Grid([(0, 1), (0, 1)], 12), WORLD.bcast(tmp_path / "path.h5")
+    slope = wa.Potential(lambda x, y: np.where(np.hypot(x - 0.5, y - 0.5) < 0.15, np.inf, x))
+    arguments = (
+        [slope + wa.Entropy(0.2), wa.Congestion(1.5), wa.Transport(np.ones((12, 12)))],
+        grid,
+        1.0,
+        [0, 0.1],
+    )
+    assert l1(wa.flow(*arguments, output=output).mass, wa.flow(*arguments, comm=MPI.COMM_SELF).mass) < 1e-3
 
 
 def test_each_input_is_read_once_by_its_own_rank():

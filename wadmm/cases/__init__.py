@@ -1,6 +1,21 @@
 """The built-in case studies."""
 
-from wadmm.cases import annulus, fokker_planck, shapes
+from collections.abc import Callable
 
-CASES = {"fokker-planck": fokker_planck, "annulus": annulus, "shapes": shapes}
-"""Each module has a one-line docstring, and ``run(ranks)``, which returns a `Report`."""
+from wadmm.cases import annulus, barenblatt, chiplet, crowd, fokker_planck, shapes, transients
+from wadmm.results.report import Report
+from wadmm.runtime.pool import Pool
+
+CASES: dict[str, Callable[[Pool | None], Report]] = {
+    "fokker-planck": fokker_planck.run,
+    "annulus": annulus.run,
+    "shapes": shapes.run,
+    "fokker-planck-flow": transients.fokker_planck_flow,
+    "annulus-flow": transients.annulus_flow,
+    "barenblatt": barenblatt.run,
+    "crowd": crowd.run,
+    "chiplet": chiplet.run,
+}
+"""Each takes the ranks to run on. Its docstring, or else its module's, describes it in a line."""
+
+FLOWS = ("fokker-planck-flow", "annulus-flow", "barenblatt", "crowd", "chiplet")

@@ -1,19 +1,26 @@
 """List the built-in case studies, or run one."""
 
 import argparse
+import sys
 
-from wadmm.cases import CASES
+from wadmm.cases import CASES, FLOWS
 from wadmm.cli import solving
 from wadmm.runtime.world import is_root
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", choices=list(CASES), metavar="NAME", help=", ".join(CASES))
-    solving.add_options(parser, "write the result (.h5) or a picture (.png, .pdf, .svg)")
+    solving.add_options(parser, "write the result (.h5) or a picture (.png, .pdf, .svg, or .gif for a flow)")
 
 
 def run(options: argparse.Namespace) -> None:
     if options.name:
-        solving.solve_and_deliver(options, CASES[options.name].run)
+        solving.solve_and_deliver(
+            options, CASES[options.name], solving.ENDINGS + (".gif",) * (options.name in FLOWS)
+        )
     elif is_root():
-        print(solving.as_text({name: case.__doc__ for name, case in CASES.items()}))
+        print(
+            solving.as_text(
+                {name: case.__doc__ or sys.modules[case.__module__].__doc__ for name, case in CASES.items()}
+            )
+        )

@@ -9,7 +9,12 @@ from wadmm.results.result import load
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", type=Path, metavar="RESULT.h5")
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help="a .png, .pdf or .svg"
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a .png, .pdf or .svg, or .gif for a flow",
     )
 
 

@@ -15,6 +15,8 @@ from wadmm.results.result import PICTURE_ENDINGS, RESULT_ENDINGS
 from wadmm.runtime.pool import Pool
 from wadmm.runtime.world import everyone
 
+ENDINGS = RESULT_ENDINGS + PICTURE_ENDINGS
+
 
 def add_options(parser: argparse.ArgumentParser, outputs: str, required: bool = False) -> None:
     parser.add_argument(
@@ -44,7 +46,7 @@ def best_effort(solver: Callable[[], Any]) -> tuple[Any, NotConverged | None]:
 def solve_and_deliver(
     options: argparse.Namespace,
     work: Callable[[Pool | None], Report],
-    endings: tuple[str, ...] = RESULT_ENDINGS + PICTURE_ENDINGS,
+    endings: tuple[str, ...],
 ) -> None:
     """Check the outputs, do the work, and deliver it. A result that fell short is delivered too."""
     comm, started = everyone(), time.perf_counter()

@@ -10,15 +10,15 @@ from wadmm.consensus.splitting import Splitting
 MEMORY_BUDGET = 2 * 2**30
 """Bytes of history over all ranks. Larger problems keep fewer steps, and at least one."""
 
-_CACHE = 4 * 2**20
+_CACHE = 8 * 2**20
 _DAMPING = 1e-7
 
 
 class Anderson:
     """Extrapolates from the last few steps to where the weighted step would vanish.
 
-    History is kept as differences, which single precision holds well. The root keeps that of the shared
-    rows. If the step doubles in size, the last extrapolation is withdrawn and the history forgotten.
+    History is kept as differences, which single precision holds well if room is short. The root keeps that
+    of the shared rows. If the step doubles, the last extrapolation is withdrawn and the history forgotten.
     """
 
     def __init__(self, splitting: Splitting) -> None:
@@ -27,10 +27,12 @@ class Anderson:
         self._rows = slice(0 if self._comm.is_root else variables.shared, None)
         size = variables.before[self._rows].size
         self._length: int = variables.before.shape[1]
-        self.depth = history_depth(int(self._comm.total(size)))
-        self._step_changes = np.empty((self.depth, size), np.float32)
-        self._end_changes: Array = np.empty((self.depth, size), np.float32)
-        self._work = np.empty(variables.before[self._rows].shape, np.float32)
+        values = int(self._comm.total(size))
+        self.depth = history_depth(values)
+        self._precision = precision = np.float64 if 16 * values * self.depth <= _CACHE else np.float32
+        self._step_changes = np.empty((self.depth, size), precision)
+        self._end_changes: Array = np.empty((self.depth, size), precision)
+        self._work = np.empty(variables.before[self._rows].shape, precision)
         self._gram = np.zeros((self.depth, self.depth))
         self.forget()
 
@@ -48,7 +50,7 @@ class Anderson:
         np.subtract(after, before, out=work, casting="same_kind")
         if known:
             self._end_changes[newest] += step
-        work *= np.asarray(self._splitting.cell_importance(), np.float32)
+        work *= np.asarray(self._splitting.cell_importance(), self._precision)
         work *= variables.importance[self._rows, None]
         products = np.empty(2 * known + 1)
         products[-1] = step @ step
@@ -84,11 +86,11 @@ class Anderson:
             mix -= np.linalg.solve(damped, overlaps)
             if self._splitting.variables.limits:
                 first_row = self._end_changes[: len(gram), : self._length]
-                mix *= self._splitting.trust(mix.astype(np.float32) @ first_row)
-        return self._comm.broadcast(mix).astype(np.float32)
+                mix *= self._splitting.trust(mix.astype(self._precision) @ first_row)
+        return self._comm.broadcast(mix).astype(self._precision)
 
 
 def history_depth(values: int) -> int:
     """How many steps of history fit the budget, for variables with this many values in all."""
-    useful = min(30, max(10, _CACHE // (8 * values)))  # long histories help, but only pay while in cache
+    useful = min(30, max(10, _CACHE // (16 * values)))  # long histories help, but only pay while in cache
     return max(1, min(useful, MEMORY_BUDGET // (8 * values)))

@@ -11,10 +11,11 @@ from wadmm.consensus.mu_step import Copy
 from wadmm.consensus.penalties import PERIOD, Penalties
 from wadmm.consensus.settings import Settings
 from wadmm.consensus.splitting import Splitting, Variables
-from wadmm.consensus.stopping import Optimality
+from wadmm.consensus.stopping import Optimality, spread
 from wadmm.consensus.support import Support
 from wadmm.consensus.transports import Transports
 from wadmm.runtime.communicator import Communicator
+from wadmm.spaces.kernel import FlatKernel
 from wadmm.summands.terms import Terms
 
 _CONSENSUS, _BLUR = 0, 1
@@ -41,17 +42,18 @@ class Corrected(Splitting):
         log_start: Array,
         settings: Settings,
         least_epsilon: float | None = None,
+        slopes: dict[str, Array] | None = None,
     ) -> None:
         space = support.space
         self.comm, self.support, self.transports = comm, support, transports
         self.settings = settings = settings.filled(epsilon=space.wide_epsilon, tau=0.5, inner_rounds=1)
-        self._kernel = space.penalty_kernel(settings.epsilon)
+        self._kernel = FlatKernel() if transports.is_step else space.penalty_kernel(settings.epsilon)
         self._sweeps = 1 if settings.epsilon >= space.wide_epsilon else 3
         self._floor = min(-30.0, math.log(max(settings.tol, 1e-16) / space.size) - 14)
         self._optimality = Optimality(support)
         self._consensus = np.exp(log_start := self._settle(log_start))
 
-        names = self._make_copies(own)
+        self._names = names = self._make_copies(own)
         shared = ["consensus", "blur", *transports.shared_names]
         self.variables = Variables(shared, names + transports.own_names, space.size)
         self._duals = slice(len(shared), len(shared) + len(names))
@@ -65,7 +67,11 @@ class Corrected(Splitting):
         )
         transports.start(self.variables, log_start, least_epsilon)
 
-        self._slope = comm.sum(sum((copy.slope for copy in self._copies), np.zeros(space.size)))
+        self._slope = np.zeros(space.size)
+        if slopes is None:
+            self._slope = comm.sum(sum((copy.slope for copy in self._copies), self._slope))
+        for name, copy in zip(names, self._copies, strict=True):
+            copy.slope = copy.slope if slopes is None else support.masked(slopes.get(name, self._slope), 0)
         self._penalties = Penalties(comm, self._copies, settings.alpha and settings.alpha * settings.epsilon)
         self._penalties.revise(self._consensus, self._slope, transports.penalty, 0)
         for dual, copy, penalty in zip(
@@ -83,7 +89,9 @@ class Corrected(Splitting):
     def local_step(self) -> None:
         before, kernel = self.variables.before, self._kernel
         before[_CONSENSUS] = log_consensus = self._settle(before[_CONSENSUS])
-        self._shift = kernel.self_scaling(log_consensus, log_consensus - before[_BLUR, None], self._sweeps)[0]
+        self._shift = kernel.self_scaling(
+            log_consensus[None], log_consensus - before[_BLUR, None], self._sweeps
+        )[0]
         self.variables.after[_BLUR] = log_consensus - self._shift
         for copy, penalty, dual in zip(
             self._own.values(), self._penalties.values, before[self._duals], strict=False
@@ -124,15 +132,19 @@ class Corrected(Splitting):
             apart = np.maximum(apart, np.abs(np.exp(copy.log_mass) - consensus).sum())
         self._slope = self.comm.sum(self.support.masked(slope, 0))
         parts = {"consensus": self.comm.max(np.array([apart]))[0]}
-        parts |= self._optimality.residuals(
-            self._slope, consensus, self._penalties.stiffness + transports.penalty
-        )
+        if transports.is_step:  # its start is seeded, and only cells that hold mass matter
+            scale = self._penalties.stiffness + self.support.local.stiffness(consensus) + transports.penalty
+            parts |= {"stationarity": spread(self._slope, consensus) / scale, "gap": 0.0}
+        else:
+            parts |= self._optimality.residuals(
+                self._slope, consensus, self._penalties.stiffness + transports.penalty
+            )
         apart, stationarity, gap = agreed = self.comm.broadcast(np.array(list(parts.values()))).tolist()
         self._stalled = max(apart, stationarity) < gap / 20
         return dict(zip(parts, agreed, strict=True))
 
     def retune(self, iteration: int) -> bool:
-        if iteration % PERIOD:
+        if iteration % (4 * PERIOD if self.transports.is_step else PERIOD):
             return False
         old, after = self._penalties.values, self.variables.after
         if changed := self._penalties.revise(
@@ -164,6 +176,10 @@ class Corrected(Splitting):
     def copies(self) -> dict[int, Array]:
         held = {index: self.support.mass(copy.log_mass) for index, copy in self._held.items()}
         return self.transports.copies(self.log_consensus) | held
+
+    def slopes(self) -> dict[str, Array]:
+        """The subgradients of this rank's copies, which can start a neighbouring problem."""
+        return {name: copy.slope for name, copy in zip(self._names, self._copies, strict=True)}
 
     def _make_copies(self, own: dict[int, Terms]) -> list[str]:
         """Give each summand a copy, but several likelihoods one between them. Name their duals."""

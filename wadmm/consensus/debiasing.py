@@ -18,24 +18,27 @@ class Debiasing:
     """What the transport summands with one ε and one kind of ``debias`` share.
 
     ``"none"`` has d = 1, ``"local"`` has d = √density·d[volumes], and ``"sinkhorn"`` has d = d[ζ].
+    ``"step"`` is the same for a time step, with a ``kernel`` that may be cut at obstacles.
     ``"pinned"`` is for a consensus that is given: d = ζ leaves v − log d smooth across its edges.
     """
 
-    def __init__(self, space: Space, epsilon: float, kind: str) -> None:
-        self.space, self.epsilon, self.kind = space, epsilon, kind
+    def __init__(self, space: Space, epsilon: float, kind: str, kernel: Kernel | None = None) -> None:
+        self.space, self.epsilon, self.kind, self._kernel = space, epsilon, kind, kernel
 
     @cached_property
     def kernel(self) -> Kernel:
-        return self.space.kernel(self.epsilon)
+        return self._kernel or self.space.kernel(self.epsilon)
 
-    def local(self, log_mass: Array) -> Array:
-        """log d for ``"local"``, which is also the best guess for ``"sinkhorn"``."""
+    def first(self, log_mass: Array) -> Array:
+        """log d at this consensus, or for ``"sinkhorn"`` a guess that is tame."""
+        if self.kind == "step":
+            return self.kernel.self_scaling(log_mass[None], None, 4)[0]
         return log_mass if self.kind == "pinned" else log_mass / 2 + self._walls
 
     def updated(self, log_scaling: Array, log_mass: Array) -> Array:
         """log d, one step closer to its value at this consensus."""
-        if self.kind != "sinkhorn":
-            return log_scaling + _DAMPING * (self.local(log_mass) - log_scaling)
+        if self.kind not in ("sinkhorn", "step"):
+            return log_scaling + _DAMPING * (self.first(log_mass) - log_scaling)
         return (log_scaling + log_mass - self.kernel.log(log_scaling[None])[0]) / 2
 
     def self_cost(self, log_mass: Array, kernel: Kernel | None = None) -> Array:

@@ -12,6 +12,8 @@ from wadmm.consensus.splitting import Splitting
 class Consensus:
     """Steps until all residuals are below ``tol``, or ``max_iter`` times. The driver runs it."""
 
+    time = None
+
     def __init__(self, splitting: Splitting, tol: float, max_iter: int) -> None:
         self.splitting, self.tol, self.max_iter = splitting, tol, max_iter
         self.count, self.residual = 0, math.inf

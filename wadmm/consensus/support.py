@@ -22,10 +22,11 @@ _OUT_OF_REACH = 1e6
 class Support:
     """``caps`` holds the tightest cap, and ``blocked`` marks the cells that stay empty, if there are any.
 
-    ``local`` has the entropies and power laws of all ranks.
+    ``local`` has the entropies and power laws of all ranks. ``effort`` is any further energy, beside
+    the summands', with which mass may resist a potential.
     """
 
-    def __init__(self, comm: Communicator, space: Space, own: Collection[Terms]) -> None:
+    def __init__(self, comm: Communicator, space: Space, own: Collection[Terms], effort: float = 0.0) -> None:
         self.space = space
         mine = sum(own, Terms(space))
         parts = comm.gather((mine.entropies, mine.powers, len(mine.caps), len(mine.potentials)))
@@ -39,7 +40,7 @@ class Support:
             cap = -comm.max(-reduce(np.minimum, mine.caps, cap))
             _check_room(cap * space.cell_volume)
         if potentials:
-            cap[self._out_of_reach(comm, mine, cap)] = 0
+            cap[self._out_of_reach(comm, mine, cap, effort)] = 0
         if not cap.all():
             with comm.agreeing():
                 if any((matrix @ np.sign(cap) == 0).any() for matrix, _ in mine.likelihoods):
@@ -71,7 +72,7 @@ class Support:
         project = LocalProx(Terms(self.space, caps=self.caps), self.blocked)
         return self.mass(project(np.maximum(log_of(mass.ravel()), LOG_NOTHING), 1.0))
 
-    def _out_of_reach(self, comm: Communicator, mine: Terms, cap: Array) -> Array:
+    def _out_of_reach(self, comm: Communicator, mine: Terms, cap: Array, effort: float) -> Array:
         """Cells whose potential is a million times any force that could push mass there.
 
         They hold no mass, and a wall of 1e30 would drown everything else in rounding error.
@@ -82,7 +83,7 @@ class Support:
                 c.sum() for _, c in mine.likelihoods
             )
             force += 4 * self.space.wide_epsilon * sum(target.weight for target in mine.targets)
-        force = comm.total(force) + sum(self.local.entropies)
+        force = comm.total(force) + effort + sum(self.local.entropies)
         height = comm.sum(sum(mine.potentials, np.zeros(size)))
         height = np.where(cap > 0, height - height[cap > 0].min(), 0)
         if height.max() <= _OUT_OF_REACH * force:

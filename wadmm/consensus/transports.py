@@ -1,7 +1,7 @@
 """A rank's transport summands. They need no copy and no dual: each enters the ζ step with its target."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +64,10 @@ class Transports:
     The penalty of a target with weight w is ρ = 2wε. In warm-up, ε is at least ``least_epsilon``.
     """
 
-    def __init__(self, comm: Communicator, space: Space, batches: list[Batch]) -> None:
+    def __init__(
+        self, comm: Communicator, space: Space, batches: list[Batch], step_kernel: Kernel | None = None
+    ) -> None:
+        self._step_kernel = step_kernel
         self._is_root, self._space, self.batches = comm.is_root, space, batches
         self.weights: dict[Family, float] = defaultdict(float)
         """The total weight of each family, over all ranks."""
@@ -72,6 +75,7 @@ class Transports:
             for family, weight in part:
                 self.weights[family] += weight
         self.least_epsilon = min((epsilon for epsilon, _ in self.weights), default=np.inf)
+        self.is_step = step_kernel is not None
         self.pinned = any(kind == "pinned" for _, kind in self.weights)
         self._debiased = sorted(family for family in self.weights if family[1] != "none")
         self.shared_names = [f"debiasing/{epsilon!r}/{kind}" for epsilon, kind in self._debiased]
@@ -91,7 +95,7 @@ class Transports:
         ]
         self._build(least_epsilon)
         for family, row in self._row.items():
-            variables.before[row] = self._families[family].local(log_consensus)
+            variables.before[row] = self._families[family].first(log_consensus)
         for batch, rows in zip(self.batches, self.rows, strict=True):
             variables.before[rows] = self._log_scaling(batch.family, variables.before)
 
@@ -110,7 +114,7 @@ class Transports:
         for batch, rows, penalties in zip(self.batches, self.rows, self._penalties, strict=True):
             yield penalties[:, None] * (after[rows] - self._log_scaling(batch.family, after))
 
-    def impose(self, forces: Iterator[Array]) -> None:
+    def impose(self, forces: Iterable[Array]) -> None:
         """Start from these first variations."""
         for rows, penalties, force in zip(self.rows, self._penalties, forces, strict=True):
             self._variables.before[rows] += force / penalties[:, None]
@@ -168,9 +172,17 @@ class Transports:
 
     def value(self, mass: Array) -> float:
         """This rank's share of Σ weight·W², from the dual, whose error is of second order in v."""
+        if all(batch.family[1] == "step" for batch in self.batches):
+            return 0.0
         total, log_mass = 0.0, log_of(mass)
-        own_cost = {family: self._families[family].self_cost(log_mass[None]) for family, *_ in self.batches}
+        own_cost = {
+            family: self._families[family].self_cost(log_mass[None])
+            for family, *_ in self.batches
+            if family[1] != "step"
+        }
         for batch, leg in zip(self.batches, self.legs(), strict=True):
+            if batch.family[1] == "step":
+                continue
             log_target, debiasing = (
                 np.maximum(batch.log_mass, -300, dtype=float),
                 self._families[batch.family],
@@ -188,7 +200,9 @@ class Transports:
         """``least_epsilon`` is None for the problem itself. Before that, ``"sinkhorn"`` is too fragile."""
         for epsilon, kind in self.weights:
             if least_epsilon is None:
-                self._families[epsilon, kind] = Debiasing(self._space, epsilon, kind)
+                self._families[epsilon, kind] = Debiasing(
+                    self._space, epsilon, kind, self._step_kernel if kind == "step" else None
+                )
             else:
                 tame = "local" if kind == "sinkhorn" else kind
                 self._families[epsilon, kind] = Debiasing(self._space, max(epsilon, least_epsilon), tame)

@@ -31,6 +31,13 @@ def check_ending(path: PathLike, endings: Collection[str]) -> str:
     raise InputError(f"cannot write {path}: its name must end in one of {', '.join(endings)}")
 
 
+def publish(draft: Path, path: Path) -> None:
+    """Put a finished draft in the place of ``path``, once it is on the disk."""
+    with draft.open("rb") as written:
+        os.fsync(written.fileno())
+    draft.replace(path)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft path with the same ending. It takes the place of ``path`` if the block succeeds."""
@@ -38,8 +45,6 @@ def replacing(path: PathLike) -> Iterator[Path]:
     draft = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
     try:
         yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
+        publish(draft, path)
     finally:
         draft.unlink(missing_ok=True)

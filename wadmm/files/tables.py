@@ -79,7 +79,9 @@ def _first_row(numeric: list[list[bool]]) -> int | None:
 def _counts_columns(cells: list[str], below: list[str]) -> bool:
     """Whether a row is a data frame's header: 0, 1, 2... after an empty corner, or above decimals."""
     counting = [str(k) for k in range(len(cells))]
-    return cells == ["", *counting[:-1]] or (cells == counting and len(cells) > 2 and all("." in c for c in below))
+    return cells == ["", *counting[:-1]] or (
+        cells == counting and len(cells) > 2 and all("." in c for c in below)
+    )
 
 
 def _numbers(rows: list[Row]) -> Array:

@@ -53,6 +53,8 @@ def minimise(
     strict: bool,
 ) -> Solution:
     comm = driver.comm
+    if comm.total(any(terms.varying for terms in own.values())):
+        raise InputError("summands holds a Potential.varying, which only flow() takes")
     support = Support(comm, space, own.values())
     splitting = _split(driver, support, own, _log_start(comm, space, own, initial), settings)
     iteration = Consensus(splitting, settings.tol, settings.max_iter)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -16,7 +17,7 @@ from wadmm.spaces.cost import Cost
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import Space
 
-COLOURS = "YlOrRd"
+COLOURS = colormaps["YlOrRd"].with_extremes(bad="grey")
 
 
 @contextmanager

@@ -20,6 +20,7 @@ RECORD_BUDGET = 64 * 2**20
 RESULT_ENDINGS = (".h5", ".hdf5")
 PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
+_MAPPED_FROM = 64 * 2**20  # bytes
 _SPACES = {"Grid": Grid, "Cloud": Cloud, "Cost": Cost}
 
 
@@ -58,8 +59,8 @@ class Result:
 
 
 def load(path: PathLike) -> Any:
-    """Read a result that `save` wrote."""
-    tree = read_tree(path)
+    """Read a result that `save` wrote. Very large arrays stay on disk, and are read-only."""
+    tree = read_tree(path, _MAPPED_FROM)
     try:
         kind, space = Result.kinds[tree["kind"]], tree["space"]
         tree["space"] = _SPACES[space.pop("kind")](**space)

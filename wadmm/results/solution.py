@@ -33,16 +33,26 @@ class Measured(Result):
     @property
     def covariance(self) -> Array:
         """The covariance matrix of the coordinates, with each cell's mass at its centre."""
-        offsets = self.space.points - self.mean[..., None, :]
-        return (offsets * self._flat[..., None]).swapaxes(-1, -2) @ offsets
+        points, dimension = self.space.points, len(self.space.coords)
+        rows = zip(self._flat.reshape(-1, len(points)), self.mean.reshape(-1, dimension), strict=True)
+        matrices = [((points - mean).T * mass) @ (points - mean) for mass, mean in rows]
+        return np.reshape(matrices, (*self._flat.shape[:-1], dimension, dimension))
 
     def expect(self, f: Field) -> Array:
         """∫f dμ, for a field f. Cells with no mass do not count, even where f is infinite."""
-        return np.vecdot(self._flat, np.where(self._flat > 0, tabulate("f", f, self.space).ravel(), 0))
+        values = tabulate("f", f, self.space).ravel()
+        means = [mass @ np.where(mass > 0, values, 0) for mass in self._flat.reshape(-1, len(values))]
+        return np.reshape(means, self._flat.shape[:-1])[()]
+
+    def shown(self, density: Array) -> Array:
+        """A density with the problem's obstacles masked, for a map."""
+        fields = (record.get("V") for records in self.problem for record in records)
+        blocked = [np.isinf(V) for V in fields if isinstance(V, np.ndarray) and V.ndim > 1]
+        return np.ma.masked_where(np.any(blocked, axis=0), density) if blocked else density
 
     @property
     def _flat(self) -> Array:
-        return self.mass.reshape(*self.mass.shape[: -len(self.space.shape)], -1)
+        return np.asarray(self.mass).reshape(*self.mass.shape[: -len(self.space.shape)], self.space.size)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -77,6 +87,6 @@ class Solution(Measured):
 
         with plots.canvas(path, (10, 4.2), self.writes) as figure:
             left, right = figure.subplots(1, 2)
-            plots.draw_density(left, self.space, self.density)
+            plots.draw_density(left, self.space, self.shown(self.density))
             plots.draw_residuals(right, self.history, self.settings["tol"])
         return figure

@@ -18,6 +18,10 @@ class Iteration(Protocol):
     residual: float
 
     @property
+    def time(self) -> float | None:
+        """The physical time, if there is one."""
+
+    @property
     def finished(self) -> bool: ...
 
     def step(self) -> None: ...
@@ -57,7 +61,12 @@ class Driver:
 
         stop = False
         if self.comm.is_root and (self._calls_back or self._watcher.progress):
-            state = State(iteration.count, iteration.residual, iteration.mass() if self._calls_back else None)
+            state = State(
+                iteration.count,
+                iteration.residual,
+                iteration.mass() if self._calls_back else None,
+                iteration.time,
+            )
             stop = self._watcher.see(state, iteration.fraction_done(), fetch)
         if not self._calls_back:
             return False

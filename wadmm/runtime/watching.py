@@ -10,10 +10,13 @@ Fetch = Callable[[], list[Array]]
 
 
 class State:
-    """One iteration, as a callback sees it: ``iteration``, ``residual``, ``mass`` and ``copies``."""
+    """One iteration, as a callback sees it: ``iteration``, ``residual``, ``mass`` and ``copies``.
 
-    def __init__(self, iteration: int, residual: float, mass: Array | None) -> None:
-        self.iteration, self.residual, self.mass = iteration, residual, mass
+    A flow's iterations are its time steps, and its states have a ``time``.
+    """
+
+    def __init__(self, iteration: int, residual: float, mass: Array | None, time: float | None) -> None:
+        self.iteration, self.residual, self.mass, self.time = iteration, residual, mass, time
         self._fetch: Fetch | None = None
         self._copies: list[Array] | None = None
 
@@ -65,7 +68,6 @@ class Watcher:
             self._bar = tqdm(
                 total=1000, bar_format=layout, delay=self._delay, miniters=0, leave=not self._delay
             )
-        self._bar.set_postfix_str(
-            f"iteration {state.iteration}, residual {state.residual:.1e}", refresh=False
-        )
+        status = f"residual {state.residual:.1e}" if state.time is None else f"t = {state.time:.4g}"
+        self._bar.set_postfix_str(f"iteration {state.iteration}, {status}", refresh=False)
         self._bar.update(max(0, int(1000 * done) - self._bar.n))

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from wadmm import checks
 from wadmm.checks import Array
 from wadmm.errors import InputError
-from wadmm.spaces.dense import DenseKernel, FactoredKernel
-from wadmm.spaces.kernel import Kernel
+from wadmm.spaces.dense import DenseKernel
+from wadmm.spaces.kernel import FlatKernel, Kernel
 from wadmm.spaces.space import Space
 
 
@@ -65,8 +65,8 @@ class Cost(Space):
         return DenseKernel(self.matrix, epsilon)
 
     def penalty_kernel(self, epsilon: float) -> Kernel:
-        """With no cost among the result's own sites, it is the flat kernel that ε → ∞ gives."""
-        return self.kernel(epsilon) if self.symmetric else FactoredKernel(np.ones((1, self.size)))
+        """With no cost among the result's own sites, it is flat."""
+        return self.kernel(epsilon) if self.symmetric else FlatKernel()
 
     def neighbour_pairs(self, values: Array) -> Iterator[tuple[Array, Array]]:
         yield values, values[self._nearest]

@@ -75,6 +75,18 @@ class MildKernel(Kernel):
         return Blur(np.log(product) + top, lambda p: self.apply(scaled * p) / product)
 
 
+class FlatKernel(Kernel):
+    """The limit ε → ∞, in which the entropic cost becomes the Kullback-Leibler divergence."""
+
+    def log(self, v: Array) -> Array:
+        scaled, top = _scaled_exp(v)
+        scaled[:] = np.log(scaled.sum(1, keepdims=True)) + top
+        return scaled
+
+    def self_scaling(self, log_mass: Array, guess: Array | None, sweeps: int) -> Array:
+        return log_mass
+
+
 def _scaled_exp(v: Array) -> tuple[Array, Array]:
     top = v.max(1, keepdims=True)
     scaled = v - top

@@ -14,7 +14,7 @@ def solve_cells(cells: Array, level: float, powers: Array) -> tuple[float, float
     """Solve y + Σₖ exp(aₖ + bₖy) = target + ``level`` for each cell's log density y, then cap it.
 
     The rows of ``cells`` are target, log volume and log cap, and then two results: the log mass, and
-    the mass's derivative by the level. Their length is a multiple of `WIDTH`. The rows of ``powers``
+    its derivative by the level. Their length is a multiple of `WIDTH`. The rows of ``powers``
     are (a, b). Return the total mass and its derivative.
     """
     size = cells.shape[1]
@@ -23,7 +23,8 @@ def solve_cells(cells: Array, level: float, powers: Array) -> tuple[float, float
         y = target = load(cells, at) + level
         for k in range(len(powers)):  # bound y from above, so that Newton's method descends to it
             a, b = powers[k, 0] + math.log(powers[k, 1]), powers[k, 1]
-            y = minimum(y, (log(maximum(b * target + a, 1.0)) - a) * (1 / b))
+            if any_above(b * target + a, 0.0):
+                y = minimum(y, (log(maximum(b * target + a, 1.0)) - a) * (1 / b))
         give = filled(1.0)
         for _ in range(50 if len(powers) else 0):
             excess, stiffness = y - target, filled(1.0)
@@ -37,10 +38,10 @@ def solve_cells(cells: Array, level: float, powers: Array) -> tuple[float, float
         log_cap = load(cells, 2 * size + at)
         log_mass = minimum(y, log_cap) + load(cells, size + at)
         mass = exp(minimum(maximum(log_mass, -600.0), 600.0))
-        response = mass * give * is_below(y, log_cap)
+        give *= is_below(y, log_cap)
         store(cells, 3 * size + at, log_mass)
-        store(cells, 4 * size + at, response)
-        total, growth = total + mass, growth + response
+        store(cells, 4 * size + at, give)
+        total, growth = total + mass, growth + mass * give
     sums = np.empty((2, WIDTH))
     store(sums, 0, total)
     store(sums, WIDTH, growth)

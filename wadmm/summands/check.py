@@ -5,7 +5,7 @@ import numpy as np
 from wadmm.errors import InputError
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import Space, checked_space
-from wadmm.summands.summand import BuiltIn, Summand, checked_summands
+from wadmm.summands.summand import BuiltIn, Summand, checked_summands, explicit
 
 _TRIALS = 5
 _STEP = 1e-4
@@ -19,9 +19,7 @@ def check_summand(summand: Summand, space: Space | None = None, *, tol: float = 
     """
     (summand,) = checked_summands([summand])
     space = Grid((-1, 1), 32) if space is None else checked_space(space)
-    terms = summand.terms(space) if isinstance(summand, BuiltIn) else Summand.terms(summand, space)
-    if terms.targets:
-        raise InputError("summand holds a Transport, which has no formula to check")
+    terms = explicit(summand.terms(space)) if isinstance(summand, BuiltIn) else Summand.terms(summand, space)
     rng, worst = np.random.default_rng(seed), 0.0
     for _ in range(_TRIALS):
         mass = rng.uniform(0.2, 1, space.size)

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from wadmm.checks import Array
-from wadmm.spaces.kernel import log_of, normalised
+from wadmm.spaces.kernel import log_of, mass_of, normalised
 from wadmm.summands.terms import Terms
 
 _NOWHERE = -1e30
@@ -23,8 +23,8 @@ class LocalProx:
         self._entropy, self._powers, self._blocked = sum(terms.entropies), terms.powers, blocked
         self._size, self._log_volume = terms.space.size, np.log(terms.space.cell_volume)
         self._cells: Array | None = None
-        self._level = 0.0
-        if terms.powers or terms.has_cap:
+        self._level, self._capped = 0.0, terms.has_cap
+        if terms.powers or self._capped:
             self._cells = np.zeros((5, self._size + -self._size % 8))
             self._cells[0] = _NOWHERE
             self._cells[1, : self._size] = self._log_volume
@@ -45,13 +45,13 @@ class LocalProx:
         np.subtract(t, self._log_volume + t.max(), out=self._cells[0, : self._size])
         powers = [(math.log(weight * m / (m - 1) * softness), m - 1) for weight, m in self._powers]
         self._find_level(self._cells, np.array(powers).reshape(-1, 2))
-        return self._cells[3, : self._size].copy()
+        self._log_mass = self._cells[3, : self._size].copy()
+        return self._log_mass
 
     def response(self) -> Array:
         """How fast each cell's mass grew with c, in the last step."""
-        if self._cells is None:
-            return self._softness * np.exp(self._log_mass)
-        return self._softness * self._cells[4, : self._size]
+        give = 1.0 if self._cells is None else self._cells[4, : self._size]
+        return self._softness * give * mass_of(self._log_mass)
 
     def _find_level(self, cells: Array, powers: Array) -> None:
         """Newton's method on the log of the total mass, held inside a bracket that it widens as needed."""
@@ -64,6 +64,10 @@ class LocalProx:
                 return
             low, high = (self._level, high) if total < 1 else (low, self._level)
             step = -math.log(total) * total / max(growth, 1e-300)
+            if abs(step) < 1e-7 and not self._capped:  # the last step needs only the derivative
+                cells[3] += step * cells[4]
+                self._level += step
+                return
             if abs(step) > reach:
                 step, reach = math.copysign(reach, step), 4 * reach
             level = self._level + step if low < self._level + step < high else (low + high) / 2

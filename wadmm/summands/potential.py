@@ -1,12 +1,15 @@
 """Potential energy."""
 
+from functools import partial
+
 import numpy as np
 
 from wadmm import checks
+from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.spaces.fields import Field, tabulate
 from wadmm.spaces.quadrature import box_means
-from wadmm.spaces.space import Space
+from wadmm.spaces.space import Function, Space, evaluate
 from wadmm.summands.summand import BuiltIn
 from wadmm.summands.terms import Terms
 
@@ -22,6 +25,11 @@ class Potential(BuiltIn):
         if average and not callable(V):
             raise InputError("average=True needs V as a function")
         self.V, self.average = V, average
+
+    @staticmethod
+    def varying(V: Function) -> "VaryingPotential":
+        """For flows: a finite potential ``V(t, density, *x)``, given the last density."""
+        return VaryingPotential(V)
 
     def cost(self, space: Space) -> float:
         return 1.0
@@ -41,3 +49,22 @@ class Potential(BuiltIn):
             caps=[np.where(blocked, 0, np.inf)] if blocked.any() else [],
             records=[{"kind": "Potential", "V": values}],
         )
+
+
+class VaryingPotential(BuiltIn):
+    """See `Potential.varying`."""
+
+    def __init__(self, V: Function) -> None:
+        if not callable(V):
+            raise InputError("V must be a function of the time, the density and the coordinates")
+        self.V = V
+
+    def terms(self, space: Space) -> Terms:
+        def at(time: float, mass: Array) -> Array:
+            density = mass.reshape(space.shape) / space.cell_volume
+            name = f"V(t={time:g}, density, ...)"
+            return checks.finite_array(
+                name, evaluate(name, partial(self.V, time, density), space.coords)
+            ).flatten()
+
+        return Terms(space, varying=[at], records=[{"kind": "Potential.varying"}])

@@ -63,17 +63,17 @@ class BuiltIn(Summand):
     def terms(self, space: Space) -> Terms: ...
 
     def value(self, mass: ArrayLike, space: Space) -> float:
-        terms, flat = _explicit(self.terms(space)), tabulate("mass", mass, space).ravel()
+        terms, flat = explicit(self.terms(space)), tabulate("mass", mass, space).ravel()
         allowed = all((flat / space.cell_volume <= cap * (1 + 1e-9)).all() for cap in terms.caps)
         return terms.value(flat) if allowed else np.inf
 
     def first_variation(self, mass: ArrayLike, space: Space) -> Array:
-        return _explicit(self.terms(space)).slope(tabulate("mass", mass, space).ravel()).reshape(space.shape)
+        return explicit(self.terms(space)).slope(tabulate("mass", mass, space).ravel()).reshape(space.shape)
 
 
-def _explicit(terms: Terms) -> Terms:
-    if terms.targets:
-        raise InputError("a Transport has no formula for its value or first variation: use distance()")
+def explicit(terms: Terms) -> Terms:
+    if terms.targets or terms.varying:
+        raise InputError("a Transport or a varying Potential has no formula in the mass alone")
     return terms
 
 

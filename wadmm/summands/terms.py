@@ -1,7 +1,7 @@
 """A summand tabulated on a space, sorted into the parts that the proximal step treats differently."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +55,8 @@ class Terms:
     smooth: list[Smooth] = field(default_factory=list)
     likelihoods: list[Counts] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
+    varying: list[Callable[[float, Array], Array]] = field(default_factory=list)
+    """Potentials that depend on the time and the mass."""
     records: list[dict[str, Any]] = field(default_factory=list)
     """What a result file says of each functional."""
 
@@ -69,12 +71,19 @@ class Terms:
     @property
     def is_empty(self) -> bool:
         """Whether it has nothing that needs a copy: at most obstacles and transports."""
-        return self.is_linear and not (self.potentials or self.smooth)
+        return self.is_linear and not (self.potentials or self.smooth or self.varying)
 
     @property
     def has_cap(self) -> bool:
         """Whether a cap does more than mark obstacles."""
         return any(((cap > 0) & (cap < np.inf)).any() for cap in self.caps)
+
+    def frozen(self, time: float, mass: Array, interactions: bool = False) -> "Terms":
+        """These terms with varying potentials, and perhaps interactions, fixed at this time and mass."""
+        fixed = [V(time, mass) for V in self.varying]
+        fixed += [part.slope(mass) for part in self.smooth if interactions and part.quadratic]
+        smooth = [part for part in self.smooth if not (interactions and part.quadratic)]
+        return replace(self, potentials=self.potentials + fixed, smooth=smooth, varying=[])
 
     def value(self, mass: Array) -> float:
         """The functional, without its transports, at a mass that is taken to respect the caps."""
