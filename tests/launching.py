@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,3 +61,40 @@ def survivors(processes, patience=5):
     while any(map(running, processes)) and time.monotonic() < deadline:
         time.sleep(0.05)
     return list(filter(running, processes))
+
+
+def until(condition, patience=60):
+    deadline = time.monotonic() + patience
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return outcome
+
+
+@contextmanager
+def serving(folder, *options, ranks=2, prelude=""):
+    """A running service, with its process and the line that it announced itself with."""
+    code = f"{prelude}\nimport sys, wadmm.cli; sys.exit(wadmm.cli.main())"
+    with started(
+        "-c", code, "serve", "--dir", folder, "--ranks", ranks, *options, stdout=subprocess.DEVNULL
+    ) as process:
+        process.greeting = process.stderr.readline()
+        assert "serving" in process.greeting, process.greeting
+        threading.Thread(target=process.stderr.read, daemon=True).start()
+        try:
+            yield process
+        finally:
+            process.terminate()
+            process.wait(30)
+
+
+def rank_processes(process):
+    return [member for member in family(process) if is_rank(member)]
+
+
+def is_rank(process):
+    try:
+        words = process.cmdline()
+    except psutil.Error:
+        return False
+    return "wadmm.runtime.rank" in words and "python" in words[0].rpartition("/")[2]

@@ -23,5 +23,13 @@ class RankError(RuntimeError):
     """A rank failed unexpectedly. The message holds its traceback, or the launcher's report."""
 
 
-AGREED = (InputError, NotConverged)
+class StorageError(OSError):
+    """A file could not be written, as when the disk is full. Any earlier version of it is untouched."""
+
+
+class ServiceError(RuntimeError):
+    """The service did not answer, or a job failed or was cancelled."""
+
+
+AGREED = (InputError, NotConverged, StorageError)
 """Errors that solvers raise on every rank at once, so that the ranks can carry on."""

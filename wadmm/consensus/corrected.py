@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from wadmm.consensus.splitting import Splitting, Variables
 from wadmm.consensus.stopping import Optimality, spread
 from wadmm.consensus.support import Support
 from wadmm.consensus.transports import Transports
+from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
 from wadmm.spaces.kernel import FlatKernel
 from wadmm.summands.terms import Terms
@@ -176,6 +178,16 @@ class Corrected(Splitting):
     def copies(self) -> dict[int, Array]:
         held = {index: self.support.mass(copy.log_mass) for index, copy in self._held.items()}
         return self.transports.copies(self.log_consensus) | held
+
+    def stored(self) -> dict[str, Any]:
+        penalties = zip(self._names, self._penalties.values, strict=True)
+        return super().stored() | {f"penalty/{name}": penalty for name, penalty in penalties}
+
+    def restore(self, saved: Keeper, iteration: int) -> None:
+        super().restore(saved, iteration)
+        penalties = saved.read([f"penalty/{name}" for name in self._names])
+        self._penalties.restore(np.array(list(penalties.values())), self._consensus, iteration)
+        self._weigh_rows()
 
     def slopes(self) -> dict[str, Array]:
         """The subgradients of this rank's copies, which can start a neighbouring problem."""

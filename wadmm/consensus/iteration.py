@@ -1,12 +1,14 @@
 """The consensus iteration: it steps any splitting, accelerates it, and decides when to stop."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from wadmm.checks import Array
 from wadmm.consensus.acceleration import Anderson
 from wadmm.consensus.splitting import Splitting
+from wadmm.runtime.checkpoints import Keeper
 
 
 class Consensus:
@@ -31,7 +33,7 @@ class Consensus:
 
     def step(self) -> None:
         splitting = self.splitting
-        if self.count:
+        if self._best is not None:
             self._advance()
         with splitting.comm.agreeing():
             splitting.local_step()
@@ -42,6 +44,19 @@ class Consensus:
         self.count += 1
         if self._best is None or self.residual < self._best[0]:
             self._best = self.residual, splitting.mass()
+
+    def stored(self) -> dict[str, Any]:
+        own = self.splitting.stored()
+        if self.splitting.comm.is_root:
+            own |= {"history": self.history(), "log_mass": np.log(np.maximum(self.mass().ravel(), 1e-130))}
+        return own
+
+    def restore(self, saved: Keeper) -> None:
+        """Carry on from a checkpoint, for one step at least."""
+        history = saved.read(["history"])["history"][: self.max_iter - 1]
+        self._records = [dict(zip(history.dtype.names or (), row, strict=True)) for row in history.tolist()]
+        self.count = len(history)
+        self.splitting.restore(saved, self.count)
 
     def fraction_done(self) -> float:
         """Progress, on the view that the residual falls geometrically."""

@@ -37,8 +37,8 @@ class Penalties:
         curvature, solved, scale, strain = table = np.zeros((4, len(self._copies)))
         with self._comm.agreeing():
             for index, copy in enumerate(self._copies):
-                if iteration == _PATIENCE and (bend := _convex_curvature(copy.terms, mass)):
-                    copy.stop_linearising(bend)
+                if iteration == _PATIENCE:
+                    _stiffen(copy, mass)
                 force = spread(copy.slope, mass)
                 pressure = force / 10 if self._capped[index] else 0.0
                 curvature[index] = np.abs(_curvatures(copy.terms, mass, steps=6)).max()
@@ -66,6 +66,12 @@ class Penalties:
         self.total = self._comm.total(wanted.sum())
         return True
 
+    def restore(self, values: Array, mass: Array, iteration: int) -> None:
+        """Take up the choices that had been made by this iteration."""
+        self.values, self.total = values, self._comm.total(values.sum())
+        for copy in self._copies if iteration >= _PATIENCE else ():
+            _stiffen(copy, mass)
+
 
 def _curvatures(terms: Terms, mass: Array, steps: int) -> Array:
     """Lanczos estimates of the eigenvalues of the smooth parts' ζ-weighted Hessian, in rising order."""
@@ -87,9 +93,9 @@ def _curvatures(terms: Terms, mass: Array, steps: int) -> Array:
     return np.linalg.eigvalsh(matrix)
 
 
-def _convex_curvature(terms: Terms, mass: Array) -> float:
-    """The largest curvature of the smooth parts if they are quadratic and convex, and otherwise 0."""
-    if not all(part.quadratic for part in terms.smooth):
-        return 0.0
-    curvatures = _curvatures(terms, np.full(len(mass), 1 / len(mass)), steps=60)
-    return _curvatures(terms, mass, steps=6)[-1] if curvatures[0] > -1e-8 * curvatures[-1] else 0.0
+def _stiffen(copy: Copy, mass: Array) -> None:
+    """Solve for a copy's smooth parts from now on, if they are quadratic and convex."""
+    if copy.terms.smooth and all(part.quadratic for part in copy.terms.smooth):
+        curvatures = _curvatures(copy.terms, np.full(len(mass), 1 / len(mass)), steps=60)
+        if curvatures[0] > -1e-8 * curvatures[-1]:
+            copy.stop_linearising(_curvatures(copy.terms, mass, steps=6)[-1])

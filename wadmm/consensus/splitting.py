@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from wadmm.checks import Array
+from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
 
 
@@ -53,6 +55,15 @@ class Splitting(ABC):
     @abstractmethod
     def copies(self) -> dict[int, Array]:
         """The measures of this rank's summands after a step, by index."""
+
+    def stored(self) -> dict[str, Any]:
+        """This rank's variables after a step. The root's include the shared ones."""
+        first = 0 if self.comm.is_root else self.variables.shared
+        return {name: self.variables.after[row] for name, row in self.variables.row.items() if row >= first}
+
+    def restore(self, saved: Keeper, iteration: int) -> None:
+        """Start from stored variables."""
+        saved.fill({name: self.variables.before[row] for name, row in self.variables.row.items()})
 
     def retune(self, iteration: int) -> bool:
         """Perhaps change the map's parameters, and ``variables.after`` to match. Return whether it did."""

@@ -88,7 +88,7 @@ def _allowance(settings: Settings) -> int:
 def _roughly_solve(driver: Driver, splitting: Barycentric | Corrected) -> None:
     settings = splitting.settings
     tol = max(settings.tol / 2, 1e-5 if isinstance(splitting, Barycentric) else 1e-3)
-    driver.run(Consensus(splitting, tol, _allowance(settings)), watched=False)
+    driver.run_nested(Consensus(splitting, tol, _allowance(settings)))
 
 
 def _coarser(grid: Grid) -> Grid | None:

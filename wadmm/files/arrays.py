@@ -25,6 +25,22 @@ class Raster(NamedTuple):
     spacing: tuple[float, ...] | None = None
     orientation: str | None = None
 
+    def spaced(self, spacing: Any, name: PathLike) -> "Raster":
+        """With this size of cell, or one for each axis, in place of the file's. None changes nothing."""
+        if spacing is None:
+            return self
+        steps, axes = (
+            [checks.number("spacing", step, above=0) for step in np.ravel(spacing)],
+            self.values.ndim,
+        )
+        if len(steps) not in (1, axes):
+            raise InputError(f"spacing has {len(steps)} values, but {name} has {axes} axes")
+        return self._replace(spacing=tuple(steps * (axes // len(steps))))
+
+
+def is_array_file(name: str) -> bool:
+    return name.lower().endswith(tuple(_READERS))
+
 
 def read_array(path: PathLike, invert: bool = False) -> Raster:
     """Read a file by its ending. In a picture bright is high, and transparent is zero.

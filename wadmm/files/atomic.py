@@ -3,10 +3,10 @@
 import os
 import secrets
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wadmm.errors import InputError
+from wadmm.errors import InputError, StorageError
 
 PathLike = str | os.PathLike[str]
 
@@ -36,6 +36,21 @@ def publish(draft: Path, path: Path) -> None:
     with draft.open("rb") as written:
         os.fsync(written.fileno())
     draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    with suppress(OSError):  # some network file systems cannot sync a folder
+        os.fsync(folder)
+    os.close(folder)
+
+
+@contextmanager
+def storing(path: PathLike) -> Iterator[None]:
+    """Report a failure to write this path as `StorageError`."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextmanager
@@ -44,7 +59,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
     path = writable(path).resolve()
     draft = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
     try:
-        yield draft
-        publish(draft, path)
+        with storing(path):
+            yield draft
+            publish(draft, path)
     finally:
         draft.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ from wadmm import checks
 from wadmm.consensus.settings import Settings
 from wadmm.errors import InputError
 from wadmm.files.arrays import Raster
+from wadmm.files.atomic import PathLike
 from wadmm.problems.minimising import minimise, tabulated
 from wadmm.results.solution import Solution
 from wadmm.runtime.communicator import Communicator
@@ -40,6 +41,7 @@ def barycenter(
     comm: Any = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Solution:
     """Minimise Σ weightsᵢ·W²(μ, measuresᵢ) over the probability measures μ on ``space``.
 
@@ -67,7 +69,7 @@ def barycenter(
     job = partial(
         _average, space=space if space is None else checked_space(space), settings=settings, strict=strict
     )
-    return Venue(ranks, comm, progress, callback).run(
+    return Venue(ranks, comm, progress, callback, checkpoint).run(
         job, summands, [summand.cost(space) for summand in summands]
     )
 
@@ -75,13 +77,11 @@ def barycenter(
 def _average(
     driver: Driver, summands: dict[int, Any], space: Space | None, settings: Settings, strict: bool
 ) -> Solution:
-    space = space or _pixels(driver.comm, summands)
-    return minimise(
-        driver, tabulated(driver.comm, summands, space, label=None), space, None, settings, strict
-    )
+    space = space or pixel_grid(driver.comm, summands)
+    return minimise(driver, tabulated(driver, summands, space, label=None), space, None, settings, strict)
 
 
-def _pixels(comm: Communicator, summands: dict[int, Transport]) -> Grid:
+def pixel_grid(comm: Communicator, summands: dict[int, Transport]) -> Grid:
     """Load this rank's inputs, and return the grid on which all ranks' inputs lie."""
     layouts: dict[int, tuple[str, dict[str, Any]]] = {}
     with comm.agreeing():

@@ -90,7 +90,7 @@ def _scale(
     transports = Transports(ALONE, space, batched(ALONE, {0: [target]}))
     log_mass = np.log(np.maximum(mass, 1e-100))
     splitting = warm_barycentric(driver, Support(ALONE, space, []), transports, log_mass, settings)
-    driver.run(iteration := Consensus(splitting, settings.tol, settings.max_iter))
+    driver.run_nested(iteration := Consensus(splitting, settings.tol, settings.max_iter))
     return iteration, splitting
 
 

@@ -15,7 +15,7 @@ from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
 from wadmm.problems.implicit_step import ImplicitStep
 from wadmm.problems.limiter import Limiter
-from wadmm.problems.minimising import tabulated
+from wadmm.problems.minimising import identity, tabulated
 from wadmm.problems.stepping import Stepping
 from wadmm.results.solution import Solution
 from wadmm.results.trajectory import Recorder, Trajectory
@@ -46,6 +46,7 @@ def flow(
     comm: Any = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Trajectory:
     """Solve ∂ρ/∂t = ∇·(ρ ∇ δF/δρ) for F = ΣFᵢ, from ``initial`` at t = 0, with no flux through walls.
 
@@ -74,7 +75,7 @@ def flow(
         strict=strict,
     )
     costs = [*(summand.cost(space) for summand in listed), _STEP_COST]
-    return Venue(ranks, comm, progress, callback).run(job, [*listed, None], costs)
+    return Venue(ranks, comm, progress, callback, checkpoint).run(job, [*listed, None], costs)
 
 
 def _checked_times(times: ArrayLike) -> Array:
@@ -97,7 +98,7 @@ def _evolve(
     strict: bool,
 ) -> Trajectory:
     comm, carries = driver.comm, None in share.values()
-    own = tabulated(comm, {index: summand for index, summand in share.items() if summand}, grid, "summands")
+    own = tabulated(driver, {index: summand for index, summand in share.items() if summand}, grid, "summands")
     problem = comm.merge({index: terms.records for index, terms in own.items()})
     with comm.agreeing():
         mass = cell_masses("initial", initial, grid)
@@ -116,11 +117,12 @@ def _evolve(
 
     implicit = ImplicitStep(driver, grid, support, own, carries, settings)
     record = {"space": grid, "settings": settings.record() | {"ranks": comm.size}, "problem": problem}
-    with Recorder(comm, times, output, record) as recorder:
-        stepping = Stepping(
-            comm, support, stencil, limiter, implicit, mass, times, settings.tol, recorder.add
-        )
-        driver.run(stepping)
+    saved = driver.resume(lambda: identity(comm, grid, own, initial=mass, times=times))
+    recorder = Recorder(comm, times, output, record)
+    stepping = Stepping(comm, support, stencil, limiter, implicit, mass, times, settings.tol, recorder)
+    stepping.start(saved)
+    if driver.run(stepping) or stepping.failure:
+        driver.save()
     trajectory = recorder.finish(
         residual=stepping.residual, steps=stepping.count, iterations=implicit.iterations
     )

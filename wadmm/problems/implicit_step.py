@@ -84,12 +84,12 @@ class ImplicitStep:
         self._log_reach = self._kernel.log(np.zeros((1, grid.size)))
         self.iterations = 0
 
-    def begin(self, mass: Array) -> Outcome:
-        """The forces on the initial mass, apart from the pressures, which a step must find."""
+    def begin(self, mass: Array, time: float) -> Outcome:
+        """The forces on a starting mass, apart from the pressures, which a step must find."""
         comm, support = self._driver.comm, self._support
         with comm.agreeing():
             slopes = {
-                f"dual/{i}": terms.frozen(0.0, mass).explicit_slope(mass) for i, terms in self.own.items()
+                f"dual/{i}": terms.frozen(time, mass).explicit_slope(mass) for i, terms in self.own.items()
             }
         transports = Transports(comm, support.space, self._targets)
         if not self.has_targets:
@@ -98,7 +98,7 @@ class ImplicitStep:
         ladder = stages(support.space, transports, settings)
         splitting = Barycentric(comm, support, transports, _log(mass)[0], settings, ladder[0])
         anneal(self._driver, splitting, ladder)
-        self._driver.run(Consensus(splitting, settings.tol, settings.max_iter), watched=False)
+        self._driver.run_nested(Consensus(splitting, settings.tol, settings.max_iter))
         return Outcome(mass, Forces(slopes, list(transports.forces())), 0.0, transports.value)
 
     def __call__(
@@ -135,9 +135,9 @@ class ImplicitStep:
     def _converge(self, effort: Effort) -> float:
         most = self._settings.max_iter
         iteration = Consensus(self.splitting, effort.aim, min(_PATIENCE, most))
-        self._driver.run(iteration, watched=False)
+        self._driver.run_nested(iteration)
         iteration.tol, iteration.max_iter = effort.acceptable, most
-        self._driver.run(iteration, watched=False)
+        self._driver.run_nested(iteration)
         self.iterations += iteration.count
         if not iteration.converged:
             raise StepFailed(f"its residual was {iteration.residual:.2e} after {iteration.count} iterations")

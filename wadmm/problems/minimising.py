@@ -1,6 +1,7 @@
 """What every rank does to minimise a sum of summands."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from wadmm.consensus.printed import Printed
 from wadmm.consensus.settings import Settings
 from wadmm.consensus.support import Support
 from wadmm.consensus.transports import Transports, batched
-from wadmm.consensus.warm_up import anneal, stages, warm_barycentric
+from wadmm.consensus.warm_up import Stage, anneal, stages, warm_barycentric
 from wadmm.errors import InputError
+from wadmm.files.hdf5 import Tree
 from wadmm.results.result import RECORD_BUDGET, abridged
 from wadmm.results.solution import Solution
+from wadmm.runtime.checkpoints import signature
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.driver import Driver
 from wadmm.spaces.fields import Field, cell_masses
@@ -28,20 +31,37 @@ _SEED_MASS = 0.01  # an empty cell could never fill, because updates multiply
 
 
 def tabulated(
-    comm: Communicator, summands: dict[int, Summand], space: Space, label: str | None
+    driver: Driver, summands: dict[int, Summand], space: Space, label: str | None
 ) -> dict[int, Terms]:
     """The terms of this rank's summands. ``summands`` is emptied, so that what they loaded can be freed."""
+    comm = driver.comm
     own, budget = {}, RECORD_BUDGET / comm.total(len(summands))
     with comm.agreeing():
         for index in list(summands):
             summand = summands.pop(index)
             try:
                 own[index] = terms = summand.terms(space)
+                terms.signatures = _signatures(terms) if driver.checkpoint else []
             except InputError as error:
                 where = f"{label}[{index}] ({type(summand).__name__}): " if label else ""
                 raise InputError(f"{where}{error}") from error.__cause__
             terms.records = [abridged(record, budget) for record in terms.records]
     return own
+
+
+def _signatures(terms: Terms) -> list[Any]:
+    """A functional that is not tabulated is known by what it makes of one uneven measure."""
+    uneven = (uneven := 2 + np.cos(np.arange(terms.space.size))) / uneven.sum()
+    probes = terms.frozen(0.0, uneven).explicit_slope(uneven) if terms.smooth or terms.varying else 0.0
+    words, numbers = signature(
+        [probes, *({k: v for k, v in record.items() if k != "file"} for record in terms.records)]
+    )
+    return [words, np.array(numbers)]
+
+
+def identity(comm: Communicator, space: Space, own: dict[int, Terms], **rest: Any) -> Tree:
+    """What makes a problem the same one, for a checkpoint."""
+    return {"space": space.record(), "summands": comm.merge({i: own[i].signatures for i in own})} | rest
 
 
 def minimise(
@@ -56,11 +76,19 @@ def minimise(
     if comm.total(any(terms.varying for terms in own.values())):
         raise InputError("summands holds a Potential.varying, which only flow() takes")
     support = Support(comm, space, own.values())
-    splitting = _split(driver, support, own, _log_start(comm, space, own, initial), settings)
+    log_start = _log_start(comm, space, own, initial)
+    form = f"{settings.scheme} {settings.alpha} {settings.epsilon} {settings.tau}"
+    if saved := driver.resume(lambda: identity(comm, space, own, start=log_start, form=form)):
+        log_start = saved.read(["log_mass"])["log_mass"]
+    splitting = _split(driver, support, own, log_start, settings, warm_up=not saved)
     iteration = Consensus(splitting, settings.tol, settings.max_iter)
+    if saved:
+        iteration.restore(saved)
     stopped = driver.run(iteration)
 
     diverged = math.isnan(iteration.residual)
+    if not (iteration.converged or diverged):
+        driver.save()
     missed = diverged or not (iteration.converged or stopped or settings.tol == 0)
     residual, mass = iteration.best() if missed else (iteration.residual, iteration.mass())
     mass = support.admissible(mass)
@@ -84,7 +112,12 @@ def minimise(
 
 
 def _split(
-    driver: Driver, support: Support, own: dict[int, Terms], log_start: Array, settings: Settings
+    driver: Driver,
+    support: Support,
+    own: dict[int, Terms],
+    log_start: Array,
+    settings: Settings,
+    warm_up: bool,
 ) -> Barycentric | Corrected | Printed:
     comm, space = driver.comm, support.space
     transports = Transports(
@@ -97,8 +130,10 @@ def _split(
     if not transports.weights:
         return Corrected(comm, support, own, transports, log_start, settings)
     if not comm.total(sum(not terms.is_empty for terms in own.values())) and support.blocked is None:
-        return warm_barycentric(driver, support, transports, log_start, settings)
-    ladder = stages(space, transports, settings)
+        if warm_up:
+            return warm_barycentric(driver, support, transports, log_start, settings)
+        return Barycentric(comm, support, transports, log_start, settings, None)
+    ladder: list[Stage] = stages(space, transports, settings) if warm_up else [None]
     splitting = Corrected(comm, support, own, transports, log_start, settings, ladder[0])
     anneal(driver, splitting, ladder)
     return splitting

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from wadmm.consensus.settings import Settings
+from wadmm.files.atomic import PathLike
 from wadmm.problems.minimising import minimise, tabulated
 from wadmm.results.solution import Solution
 from wadmm.runtime.dispatch import Venue
@@ -34,6 +35,7 @@ def solve(
     comm: Any = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Solution:
     """Minimise ΣFᵢ(μ) over the probability measures μ on ``space``.
 
@@ -50,6 +52,7 @@ def solve(
         comm: an mpi4py communicator, whose ranks all make this call.
         progress: whether to show a bar. By default a terminal gets one.
         callback: called with a `State` after each iteration. Returning True stops the run.
+        checkpoint: a file in which to keep the state. A run that finds it resumes, and success removes it.
     """
     listed, space = checked_summands(summands), checked_space(space)
     settings = Settings(tol, max_iter, inner, scheme, alpha, epsilon, tau, inner_rounds)
@@ -57,7 +60,7 @@ def solve(
         initial = initial.mass
     job = partial(_solve, space=space, initial=initial, settings=settings, strict=strict)
     costs = [summand.cost(space) for summand in listed]
-    return Venue(ranks, comm, progress, callback).run(job, listed, costs)
+    return Venue(ranks, comm, progress, callback, checkpoint).run(job, listed, costs)
 
 
 def _solve(
@@ -68,6 +71,4 @@ def _solve(
     settings: Settings,
     strict: bool,
 ) -> Solution:
-    return minimise(
-        driver, tabulated(driver.comm, summands, space, "summands"), space, initial, settings, strict
-    )
+    return minimise(driver, tabulated(driver, summands, space, "summands"), space, initial, settings, strict)

@@ -1,9 +1,8 @@
 """Adaptive, second-order time stepping."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from wadmm.checks import Array
 from wadmm.consensus.support import Support
 from wadmm.problems.implicit_step import KERNEL_WIDTH, Effort, Forces, ImplicitStep, Outcome, StepFailed
 from wadmm.problems.limiter import Limiter
+from wadmm.results.trajectory import Recorder
+from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
 from wadmm.spaces.stencil import Stencil
 from wadmm.summands.terms import Terms
@@ -44,7 +45,7 @@ class Attempt(NamedTuple):
 class Stepping:
     """Each step is taken whole and in two halves. Their difference extrapolates, and estimates the error.
 
-    The driver runs it. ``keep`` is given the mass and the energy at each of ``times``.
+    The driver runs it. The recorder is given the mass and the energy at each of ``times``.
     """
 
     def __init__(
@@ -57,27 +58,60 @@ class Stepping:
         initial: Array,
         times: Array,
         tol: float,
-        keep: Callable[[Array, float], None],
+        recorder: Recorder,
     ) -> None:
         self._comm, self._support, self._stencil, self._limiter = comm, support, stencil, limiter
-        self._implicit, self._times, self._tol, self._keep = implicit, times, tol, keep
+        self._implicit, self._times, self._tol, self._recorder = implicit, times, tol, recorder
         self._own = own = sum(implicit.own.values(), Terms(stencil.grid))
         varies = bool(comm.total(len(own.varying)))
         self._descends = not (implicit.has_targets or varies)
         unknown = len(own.likelihoods) + sum(not part.quadratic for part in own.smooth)
         self._drift_is_known = not (implicit.has_targets or comm.total(unknown))
-        self.count, self.residual, self._kept = 0, 0.0, 0
+        self.count, self.residual = 0, 0.0
         self.failure: str | None = None
         self._length, self._change, self._pace, self._travelled = 0.0, 1.0, math.inf, 0.0
-        first = implicit.begin(initial)
+        first = implicit.begin(initial, 0.0)
         self._now = Moment(0.0, initial, self._energy(0.0, initial, first), first.forces)
         self._forced_crossing = self._survey() if varies and times[-1] else math.inf
         self._forced = self._forced_crossing < math.inf
-        self._deliver(self._now)
+
+    def start(self, saved: Keeper | None) -> None:
+        """Take up a checkpoint if its snapshots are to be had, and otherwise begin at the beginning."""
+        if not (saved and self._recorder.restore(saved)):
+            self._recorder.begin()
+            self._deliver(self._now)
+            return
+        state = saved.read(["figures", "now", "shown"])
+        count, iterations, self._length, self._change, self._pace, self._travelled, *moments = state[
+            "figures"
+        ].tolist()
+        self.count, self._implicit.iterations = int(count), int(iterations)
+        (mass, ceiling), forces = state["now"], self._implicit.begin(state["now"][0], moments[0]).forces
+        self._now = Moment(moments[0], mass, moments[1], forces, ceiling)
+        self._shown = Moment(moments[2], state["shown"], moments[3], forces)
+
+    def stored(self) -> dict[str, Any]:
+        """The state after the last whole step, which the root alone needs to give."""
+        now, shown, snapshots = self._now, self._shown, self._recorder.stored()
+        figures = [
+            self.count,
+            self._implicit.iterations,
+            self._length,
+            self._change,
+            self._pace,
+            self._travelled,
+        ]
+        figures += [now.time, now.energy, shown.time, shown.energy]
+        state = {
+            "figures": np.array(figures),
+            "now": np.broadcast_arrays(now.mass, now.ceiling),
+            "shown": shown.mass,
+        }
+        return state | snapshots if self._comm.is_root else {}
 
     @property
     def finished(self) -> bool:
-        return self._kept == len(self._times) or self.failure is not None
+        return self._recorder.taken == len(self._times) or self.failure is not None
 
     @property
     def time(self) -> float:
@@ -101,7 +135,7 @@ class Stepping:
 
     def _find_step(self) -> tuple[Attempt, float]:
         """An acceptable step towards the next snapshot, and how long a step the error would have allowed."""
-        now, goal = self._now, self._times[self._kept]
+        now, goal = self._now, self._times[self._recorder.taken]
         potential, roughness = self._potential(now.time, now.mass), self._stencil.roughness(now.mass)
         crossing = min(self._crossing_time(now.mass, potential), self._forced_crossing)
         # Steps of less than a cell cannot improve a state that the grid does not resolve: they add noise.
@@ -136,9 +170,8 @@ class Stepping:
 
     def _deliver(self, moment: Moment) -> None:
         self._shown = moment
-        while self._kept < len(self._times) and self._times[self._kept] <= moment.time:
-            self._keep(moment.mass, moment.energy)
-            self._kept += 1
+        while self._recorder.taken < len(self._times) and self._times[self._recorder.taken] <= moment.time:
+            self._recorder.add(moment.mass, moment.energy)
 
     def _attempt(self, end: float, potential: Array, roughness: float) -> Attempt:
         (time, start, _, forces, earlier), tol, length = self._now, self._tol, end - self._now.time
@@ -158,7 +191,7 @@ class Stepping:
         # Error is allowed for each unit of change and, unless an instability would magnify it, of time.
         slack = (
             0
-            if change > max(1.5 * self._pace * length, 10 * aim)
+            if change > max(1.05 * self._pace * length, 10 * aim)
             else length / min(self._times[-1], 10 * end)
         )
         allowed = 0.5 * tol * (change / max(1, self._travelled + change) + slack)

@@ -1,18 +1,20 @@
 """The result of a flow, and the recording of its snapshots."""
 
-from contextlib import ExitStack
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike, writable
-from wadmm.files.hdf5 import Tree, growing
+from wadmm.files.hdf5 import GrowingFile, Tree
 from wadmm.results.result import load
 from wadmm.results.solution import Measured
+from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
 
 if TYPE_CHECKING:
@@ -57,6 +59,10 @@ class Trajectory(Measured):
             else super().density
         )
 
+    def save(self, path: PathLike) -> None:
+        if self.source is None or Path(path).resolve() != self.source:  # it is there already
+            super().save(path)
+
     def summary(self) -> dict[str, Any]:
         last = {"time": float(self.times[-1]), "energy": float(self.energy[-1])} if len(self.times) else {}
         counts = {"snapshots": len(self.times), "steps": self.steps, "iterations": self.iterations}
@@ -92,52 +98,72 @@ class Recorder:
     """Takes snapshots into memory on every rank or, if there is an ``output``, into that file on the root."""
 
     def __init__(self, comm: Communicator, times: Array, output: PathLike | None, record: Tree) -> None:
-        self._comm, self._output, self._taken = comm, None if output is None else Path(output).absolute(), 0
-        self._shape = (len(times), *record["space"].shape)
-        if output is None and (size := 8 * np.prod(self._shape, dtype=float)) > MOST_IN_MEMORY:
-            raise InputError(
-                f"times asks for {size / 1e9:.1f} GB of snapshots: give output=, to stream them to a file"
-            )
+        self._comm, self._shape, self.taken = comm, (len(times), *record["space"].shape), 0
+        self._file = None if output is None else GrowingFile(Path(output).resolve())
         self._record: Tree = record | {"times": times, "energy": np.full(len(times), np.nan)}
         self._record |= {"converged": False, "residual": np.nan, "steps": 0, "iterations": 0}
-        self._file: Any = None
-        self._closing = ExitStack()
-
-    def __enter__(self) -> Self:
-        if not self._output:
-            self._record["mass"] = np.zeros(self._shape)
-            return self
-        with self._comm.agreeing():
-            if self._comm.is_root:
-                tree = self._record | {"kind": "Trajectory", "space": self._record["space"].record()}
-                self._file = self._closing.enter_context(
-                    growing(writable(self._output), tree, "mass", self._shape)
+        if output is None:
+            if (size := 8 * np.prod(self._shape, dtype=float)) > MOST_IN_MEMORY:
+                raise InputError(
+                    f"times asks for {size / 1e9:.1f} GB of snapshots: give output=, to stream them to a file"
                 )
-        return self
+            self._record["mass"] = np.zeros(self._shape)
 
-    def __exit__(self, kind: object, *details: Any) -> None:
-        if kind is not None:
-            self._closing.__exit__(kind, *details)  # type: ignore[arg-type]
+    def begin(self) -> None:
+        with self._comm.agreeing():
+            if self._file and self._comm.is_root:
+                writable(self._file.path)
+                tree = self._record | {"kind": "Trajectory", "space": self._record["space"].record()}
+                self._file.create(tree, "mass", self._shape)
 
     def add(self, mass: Array, energy: float) -> None:
-        store = self._file if self._output else self._record
-        if store is not None:
-            store["mass"][self._taken] = mass.reshape(self._shape[1:])
-            store["energy"][self._taken] = energy
-        if self._file is not None:
-            self._file.flush()
-        self._taken += 1
+        self._record["energy"][self.taken] = energy
+        if self._file is None:
+            self._record["mass"][self.taken] = mass.reshape(self._shape[1:])
+        else:
+            with self._comm.agreeing():
+                if self._comm.is_root:
+                    self._file.fill("mass", self.taken, mass)
+                    self._file.fill("energy", self.taken, np.array(energy))
+        self.taken += 1
+
+    def stored(self) -> dict[str, Array]:
+        """The root's snapshots, for a checkpoint. Those that were streamed need only reach the disk."""
+        with self._comm.agreeing():
+            if self._file and self._comm.is_root:
+                self._file.sync()
+        held = {} if self._file else {"snapshots": self._record["mass"][: self.taken]}
+        return held | {"energies": self._record["energy"][: self.taken]}
+
+    def restore(self, saved: Keeper) -> bool:
+        """Take back a checkpoint's snapshots. Return False if they are not to be had."""
+        state = saved.read(["energies", "snapshots"])
+        taken, intact = len(state["energies"]), "snapshots" in state
+        if self._file:
+            intact = False
+            if self._comm.is_root:
+                if not self._file.draft.exists() and self._file.path.is_file():  # a flow that was cut short
+                    shutil.copyfile(self._file.path, self._file.draft)
+                with suppress(InputError):
+                    streamed = load(self._file.draft)
+                    intact = np.array_equal(streamed.energy[:taken], state["energies"])
+                    intact &= streamed.space == self._record["space"]
+        if not self._comm.total(intact):
+            return False
+        self.taken, self._record["energy"][:taken] = taken, state["energies"]
+        if not self._file:
+            self._record["mass"][:taken] = state["snapshots"]
+        return True
 
     def finish(self, **figures: Any) -> Trajectory:
-        figures["converged"] = self._taken == self._shape[0]
-        if not self._output:
+        figures["converged"] = self.taken == self._shape[0]
+        if self._file is None:
             return Trajectory(**self._record | figures, writer=self._comm.is_root)
-        with self._closing:
-            if self._file is not None:
-                self._file.attrs.update(figures)
-        self._comm.total(0)  # the file is whole before any rank opens it
         with self._comm.agreeing():
-            trajectory = _streamed(self._output)
+            if self._comm.is_root:
+                self._file.finish(figures)
+        with self._comm.agreeing():
+            trajectory = _streamed(self._file.path)
         trajectory.writer = self._comm.is_root
         return trajectory
 

@@ -1,5 +1,6 @@
 """The communicator that the mathematics sees."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import SupportsFloat, TypeVar
 
@@ -48,8 +49,12 @@ class Communicator:
         merged = {key: value for part in self.gather(own) for key, value in part.items()}
         return [merged[key] for key in sorted(merged)]
 
+    def collect(self, items: Iterable[T]) -> Iterator[T]:
+        """Yield every rank's items on the root, one at a time. All ranks must run it to its end."""
+        return iter(items)
+
     def agreeing(self) -> AbstractContextManager[None]:
-        """Raise on every rank an `InputError` that any rank meets in the block.
+        """Raise on every rank an `InputError` or `StorageError` that any rank meets in the block.
 
         The block itself must not communicate.
         """

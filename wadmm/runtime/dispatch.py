@@ -1,31 +1,35 @@
 """The three ways in: a plain call, ``mpirun``, and a pool."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 from wadmm import checks
 from wadmm.errors import InputError
+from wadmm.files.atomic import PathLike
+from wadmm.runtime import signals
+from wadmm.runtime.checkpoints import Checkpoint
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.placement import place
-from wadmm.runtime.pool import Job, Pool
+from wadmm.runtime.pool import Job, Pool, Rehearsal
 from wadmm.runtime.threads import limited_to
-from wadmm.runtime.watching import Callback, Watcher
+from wadmm.runtime.watching import Callback, Progress, Watcher
 from wadmm.runtime.world import failing_together, mpi, world_place
-
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
 class Venue:
-    """Where a job runs, and who watches it."""
+    """Where a job runs, who watches it, and where it keeps its checkpoint."""
 
     ranks: int | Pool | None = None
     comm: Any = None
-    progress: bool | None = None
+    progress: Progress = None
     callback: Callback | None = None
+    checkpoint: PathLike | Checkpoint | None = None
 
     def __post_init__(self) -> None:
         if self.ranks is not None and self.comm is not None:
@@ -34,21 +38,36 @@ class Venue:
             checks.count("ranks", self.ranks)
         if self.callback is not None and not callable(self.callback):
             raise InputError(f"callback must be a function of the state, not {self.callback!r}")
+        if not isinstance(self.checkpoint, str | os.PathLike | Checkpoint | None):
+            raise InputError(f"checkpoint must be a path, not {self.checkpoint!r}")
 
-    def run(self, job: Job[R], items: Sequence[Any], costs: Sequence[float]) -> R:
+    def run(self, job: Job[Any], items: Sequence[Any], costs: Sequence[float]) -> Any:
         """Spread ``items`` by cost, and run ``job(driver, {index: item})`` on every rank."""
 
         def shares(ranks: int) -> list[dict[int, Any]]:
             return [{index: items[index] for index in share} for share in place(costs, ranks)]
 
+        if isinstance(self.ranks, Rehearsal):
+            return shares(self.ranks.size)
+        if self.checkpoint is None:
+            return self._run(job, shares, None)
+        kept = self.checkpoint if isinstance(self.checkpoint, Checkpoint) else Checkpoint(self.checkpoint)
+        world_place()  # MPI may set handlers of its own as it starts
+        with signals.postponed():
+            result = self._run(job, shares, path := Path(kept.path).absolute())
+        if result.converged and result.writes and not kept.keep:
+            path.unlink(missing_ok=True)
+        return result
+
+    def _run(self, job: Job[Any], shares: Callable[[int], list[Any]], checkpoint: Path | None) -> Any:
         with closing(Watcher(self.progress, self.callback)) as watcher:
             if self.comm is not None or world_place()[1] > 1:
                 comm = mpi().wrap() if self.comm is None else mpi().wrap(self.comm)
                 with limited_to(comm.threads), failing_together(comm):
-                    return job(Driver(comm, watcher), shares(comm.size)[comm.rank])
+                    return job(Driver(comm, watcher, checkpoint), shares(comm.size)[comm.rank])
             if isinstance(self.ranks, Pool):
-                return self.ranks.run(job, shares(self.ranks.size), watcher)
+                return self.ranks.run(job, shares(self.ranks.size), watcher, checkpoint)
             if self.ranks is None or self.ranks == 1:
-                return job(Driver(ALONE, watcher), dict(enumerate(items)))
+                return job(Driver(ALONE, watcher, checkpoint), shares(1)[0])
             with Pool(self.ranks) as pool:
-                return pool.run(job, shares(pool.size), watcher)
+                return pool.run(job, shares(pool.size), watcher, checkpoint)

@@ -1,10 +1,15 @@
 """The driver: it steps any iteration, and owns what happens between the steps."""
 
-from typing import Protocol
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
 from wadmm.checks import Array
+from wadmm.files.hdf5 import Tree
+from wadmm.runtime import signals
+from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.watching import State, Watcher
 
@@ -35,24 +40,60 @@ class Iteration(Protocol):
         """The measures of this rank's summands, by index."""
 
 
-class Driver:
-    """Runs iterations on a group of ranks, and shows them to the root's watcher."""
+class Resumable(Iteration, Protocol):
+    def stored(self) -> dict[str, Any]:
+        """This rank's part of the state: arrays, named so that no name depends on the rank."""
 
-    def __init__(self, comm: Communicator, watcher: Watcher) -> None:
-        self.comm = comm
+
+class Driver:
+    """Runs iterations on a group of ranks, shows them to the root's watcher, and keeps their checkpoint."""
+
+    def __init__(self, comm: Communicator, watcher: Watcher, checkpoint: Path | None = None) -> None:
+        self.comm, self.checkpoint = comm, checkpoint
         self._watcher = watcher
         self._calls_back = bool(comm.broadcast(np.array([float(watcher.calls_back)]))[0])
+        self._keeper: Keeper | None = None
+        self._main: Resumable | None = None
 
-    def run(self, iteration: Iteration, watched: bool = True) -> bool:
-        """Step until the iteration is finished, or a callback stops it. Return whether one did.
+    def resume(self, identity: Callable[[], Tree]) -> Keeper | None:
+        """Begin to keep checkpoints of this problem, if asked to. Return one that exists already."""
+        if self.checkpoint is None:
+            return None
+        self._keeper = Keeper(self.comm, self.checkpoint, identity())
+        return self._keeper if self._keeper.found else None
 
-        An iteration nested in another's step runs with ``watched=False``.
-        """
+    def run(self, iteration: Resumable) -> bool:
+        """Step until the iteration is finished, or a callback stops it. Return whether one did."""
+        self._main = iteration
         while not iteration.finished:
             iteration.step()
-            if watched and self._report(iteration):
+            if self._report(iteration):
                 return True
+            if not iteration.finished:
+                self._attend()
         return False
+
+    def run_nested(self, iteration: Iteration) -> None:
+        """Finish an iteration that is part of the main one's step, or of its preparation."""
+        while not iteration.finished:
+            iteration.step()
+            self._attend()
+
+    def save(self) -> None:
+        if self._keeper and self._main:
+            self._keeper.write(self._main.stored())
+
+    def _attend(self) -> None:
+        """Save if it is time, or if any rank has had a signal, and stop if the signal says so."""
+        if self._keeper is None:
+            return
+        number = signals.take()
+        stop = 0 if number == signals.SAVE else number
+        wanted, stop = self.comm.max(np.array([number or self._keeper.due(), stop], float))
+        if wanted:
+            self.save()
+        if stop:
+            raise signals.Interrupted(int(stop))
 
     def _report(self, iteration: Iteration) -> bool:
         def fetch() -> list[Array]:

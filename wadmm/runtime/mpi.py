@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mpi4py import MPI
 
 from wadmm.checks import Array
-from wadmm.errors import InputError
+from wadmm.errors import InputError, StorageError
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.threads import usable_cores
 
@@ -48,17 +48,25 @@ class MpiCommunicator(Communicator):
         _yield_until(self._comm.Ibarrier())
         return self._comm.allgather(item)
 
+    def collect(self, items: Iterable[T]) -> Iterator[T]:
+        if self.is_root:
+            yield from items
+            for rank in range(1, self.size):
+                yield from iter(partial(self._comm.recv, source=rank), None)
+        else:
+            for item in (*items, None):
+                self._comm.send(item, 0)
+
     @contextmanager
     def agreeing(self) -> Iterator[None]:
-        met = None
+        met: Exception | None = None
         try:
             yield
-        except InputError as error:
+        except (InputError, StorageError) as error:
             met = error
         if self.total(met is not None):
-            messages = self.gather(met and str(met))
-            first = next(rank for rank, message in enumerate(messages) if message is not None)
-            raise met if met and first == self.rank else InputError(messages[first])
+            first, theirs = next((rank, error) for rank, error in enumerate(self.gather(met)) if error)
+            raise met if met and first == self.rank else theirs
 
     def _allreduce(self, buffer: Array, operation: MPI.Op) -> Array:
         if self._crowded:

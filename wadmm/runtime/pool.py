@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,11 +11,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from wadmm import checks
 from wadmm.errors import InputError, LaunchError, RankError
-from wadmm.runtime import launcher
+from wadmm.runtime import launcher, signals
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.watching import Watcher
 from wadmm.runtime.world import world_place
@@ -52,9 +55,9 @@ class Pool:
             self._ranks.close()
             self._ranks = None
 
-    def run(self, job: Job[R], shares: Sequence[Any], watcher: Watcher) -> R:
+    def run(self, job: Job[R], shares: Sequence[Any], watcher: Watcher, checkpoint: Path | None) -> R:
         """Run ``job`` on every rank, each with its share. Return the root's result."""
-        context = (os.getcwd(), sys.path, watcher.progress, watcher.calls_back)
+        context = (os.getcwd(), sys.path, watcher.progress, watcher.calls_back, checkpoint)
         orders = [pickle.dumps((context, _pack((job, share)))) for share in shares]
         with self._busy:
             try:
@@ -66,11 +69,25 @@ class Pool:
             raise outcome
         return outcome
 
+    def interrupt(self) -> None:
+        """From another thread: have a job with a checkpoint save it, and raise `Interrupted`."""
+        if ranks := self._ranks:
+            ranks.signal_root(signals.PASSED_ON_STOP)
+
+    def kill(self) -> None:
+        """From another thread: end the ranks, so that the job raises `RankError`."""
+        if ranks := self._ranks:
+            ranks.signal_root(signal.SIGKILL)
+
     def _running(self) -> "_Ranks":
         if self._ranks is None or not self._ranks.alive:
             self.close()
             self._ranks = _Ranks(self.size)
         return self._ranks
+
+
+class Rehearsal(Pool):
+    """Ranks that never start. Given these, a solver checks its arguments and returns the ranks' shares."""
 
 
 def _pack(work: object) -> bytes:
@@ -89,7 +106,7 @@ class _Ranks:
         import zmq
 
         launcher.find_launcher()
-        self._size = size
+        self._size, self._root, self._heard = size, 0, 0
         folder = tempfile.mkdtemp(prefix="wadmm-", dir=_short_temp())  # only this user may enter it
         address = f"ipc://{folder}/pool"
         self._socket = zmq.Context().socket(zmq.ROUTER)
@@ -115,20 +132,36 @@ class _Ranks:
         for name, order in zip(names, orders, strict=True):
             self._socket.send_multipart([name, order], copy=False)
         while True:
+            self._pass_on_signals()
             kind, content = self._receive()
             if kind != "state":
                 self._idle += names
+                if (
+                    self._heard
+                ):  # the signal is still owed its effect here, and may yet be pending on the root
+                    signals.pending.append(self._heard)
+                    self.close()
                 return kind, content
             state, done = content
             stop = watcher.see(state, done, self._fetch_copies)
             if watcher.calls_back:
                 self._tell_root(stop)
 
+    def signal_root(self, number: int) -> None:
+        if self.alive:
+            with suppress(ProcessLookupError):
+                os.kill(self._root, number)
+
+    def _pass_on_signals(self) -> None:
+        """The ranks are in a session of their own, so they hear of the caller's signals only from here."""
+        if number := signals.take():
+            self.signal_root(signals.SAVE if number == signals.SAVE else signals.PASSED_ON_STOP)
+            self._heard = self._heard if number == signals.SAVE else number
+
     def _await_ranks(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         try:
-            for _ in range(self._size):
-                self._receive(deadline)
+            self._root = dict(self._receive(deadline)[1] for _ in range(self._size))[0]
             self._idle += [b"%d" % rank for rank in range(self._size)]
         except RankError as error:
             raise LaunchError(f"{self._size} ranks could not be started: {error}") from None
@@ -141,7 +174,9 @@ class _Ranks:
         self._socket.send_multipart([b"0", pickle.dumps(answer)])
 
     def _receive(self, deadline: float = float("inf")) -> tuple[str, Any]:
-        while not self._socket.poll(100):
+        while not self._socket.poll(50):
+            if self._root:
+                self._pass_on_signals()
             if not self.alive:
                 raise RankError(f"a rank died, and mpiexec ended with status {self._launcher.returncode}")
             if time.monotonic() > deadline:

@@ -15,6 +15,7 @@ import cloudpickle
 import zmq
 
 from wadmm.errors import AGREED, LaunchError
+from wadmm.runtime import signals
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.watching import Fetch, State, Watcher
@@ -42,8 +43,12 @@ class Relay(Watcher):
 
     def __init__(self, line: Line, progress: bool, calls_back: bool) -> None:
         self._line, self.progress, self.calls_back = line, progress, calls_back
+        self._quiet_until = 0.0
 
     def see(self, state: State, done: float, fetch: Fetch) -> bool:
+        if not self.calls_back and done < 1 and time.monotonic() < self._quiet_until:
+            return False
+        self._quiet_until = time.monotonic() + 0.05
         self._line.send("state", (state, done))
         if not self.calls_back:
             return False
@@ -56,14 +61,14 @@ def serve_one(line: Line, comm: Communicator) -> bool:
     """Wait for a job and run it, in the owner's folder and with its import path. False means dismissal."""
     if (order := line.receive()) is None:
         return False
-    (folder, sys.path[:], progress, calls_back), work = order
+    (folder, sys.path[:], progress, calls_back, checkpoint), work = order
     os.chdir(folder)
     importlib.invalidate_caches()
     job, share = pickle.loads(work)
     del order, work
     try:
-        outcome = "result", job(Driver(comm, Relay(line, progress, calls_back)), share)
-    except AGREED as error:
+        outcome = "result", job(Driver(comm, Relay(line, progress, calls_back), checkpoint), share)
+    except (*AGREED, signals.Interrupted) as error:
         outcome = "error", error
     if comm.is_root:
         line.send(*outcome)
@@ -91,6 +96,7 @@ def end_with_owner(line: Line, address: str) -> None:
 
 def main(address: str) -> None:
     rank = -1
+    signals.note([signals.SAVE, signals.PASSED_ON_STOP])
     try:
         rank, _ = world_place()
     except BaseException as error:
@@ -101,7 +107,7 @@ def main(address: str) -> None:
     threading.Thread(target=end_with_owner, args=(line, address), daemon=True).start()
     try:
         comm = mpi().wrap()
-        line.send("ready")
+        line.send("ready", (rank, os.getpid()))
         while serve_one(line, comm):
             pass
     except BaseException as error:

@@ -31,23 +31,26 @@ class State:
 
 
 Callback = Callable[[State], Any]
+Progress = bool | Callable[[State, float], object] | None
+"""Whether to show a bar, or a function that is shown states and the fraction done in its place."""
 
 
 class Watcher:
     """Shows each state to a progress bar and a callback, in this process."""
 
-    def __init__(self, progress: bool | None = False, callback: Callback | None = None) -> None:
+    def __init__(self, progress: Progress = False, callback: Callback | None = None) -> None:
         terminal = sys.stderr is not None and sys.stderr.isatty()
         self.progress = terminal if progress is None else bool(progress)
         self.calls_back = callback is not None
         self._callback = callback
         self._delay = 0 if progress else 0.25  # a solve that is over at once needs no bar
         self._bar: Any = None
+        self._show = progress if callable(progress) else self._draw
 
     def see(self, state: State, done: float, fetch: Fetch) -> bool:
         """Take in a state, and the fraction of the work done. Return whether to stop."""
         if self.progress:
-            self._draw(state, done)
+            self._show(state, done)
         if self._callback is None:
             return False
         state._fetch = fetch

@@ -1,6 +1,7 @@
 """The ranks that a launcher started, if one did."""
 
 import os
+import signal
 import sys
 import time
 import traceback
@@ -10,6 +11,7 @@ from types import ModuleType, TracebackType
 
 from wadmm.errors import AGREED, LaunchError
 from wadmm.runtime.communicator import ALONE, Communicator
+from wadmm.runtime.signals import Interrupted
 
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 INSTALL_ADVICE = "Load your site's MPI, or install wadmm with its [mpich] extra."
@@ -73,6 +75,10 @@ def failing_together(comm: Communicator) -> Iterator[None]:
     try:
         yield
     except AGREED:
+        raise
+    except Interrupted as stop:
+        if stop.args[0] == signal.SIGTERM:  # which is about to end this process
+            mpi().release_shared_memory()
         raise
     except BaseException as error:
         if comm.size > 1:

@@ -53,12 +53,17 @@ def loaded(field: Field) -> Any:
     return read_array(field) if isinstance(field, str | os.PathLike) else field
 
 
+def values_of(field: Field) -> Any:
+    """The field, with any file read into its bare array."""
+    return field.values if isinstance(field := loaded(field), Raster) else field
+
+
 def tabulate(name: str, field: Field, space: Space, shape: tuple[int, ...] | None = None) -> Array:
     """The field's values in the space's shape. They may be the caller's own array: do not write to them."""
-    name, field, shape = file_of(field) or name, loaded(field), shape or space.shape
+    name, field, shape = file_of(field) or name, values_of(field), shape or space.shape
     if callable(field):
         return evaluate(name, field, space.coords)
-    values = checks.real_array(name, field.values if isinstance(field, Raster) else field)
+    values = checks.real_array(name, field)
     if values.shape not in ((), shape):
         raise InputError(f"{name} has shape {values.shape}, but the space has shape {shape}")
     return values if values.shape == shape else np.broadcast_to(values, shape)

@@ -1,9 +1,8 @@
 """Pairwise interaction."""
 
-from numpy.typing import ArrayLike
-
 from wadmm import checks
 from wadmm.errors import InputError
+from wadmm.spaces.fields import Field, values_of
 from wadmm.spaces.space import Function, Space
 from wadmm.summands.summand import BuiltIn
 from wadmm.summands.terms import Smooth, Terms
@@ -16,7 +15,7 @@ class Interaction(BuiltIn):
     over the cell. Only the symmetric part of U has any effect on the functional.
     """
 
-    def __init__(self, U: Function | ArrayLike) -> None:
+    def __init__(self, U: Function | Field) -> None:
         self.U = U
 
     def cost(self, space: Space) -> float:
@@ -27,7 +26,7 @@ class Interaction(BuiltIn):
             table = space.pair_table("U", self.U)
             potential = space.convolution(table)
         else:
-            matrix = checks.finite_array("U", self.U)
+            matrix = checks.finite_array("U", values_of(self.U))
             if matrix.shape != (space.size, space.size):
                 raise InputError(
                     f"U has shape {matrix.shape}, but a matrix must be {space.size} x {space.size}"

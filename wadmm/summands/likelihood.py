@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from wadmm import checks
 from wadmm.errors import InputError
+from wadmm.spaces.fields import values_of
 from wadmm.spaces.space import Space
 from wadmm.summands.summand import BuiltIn
 from wadmm.summands.terms import Counts, Terms
@@ -31,12 +32,16 @@ class Likelihood(BuiltIn):
             checks.non_negative("matrix", matrix.data)
             stored = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
         else:
-            matrix = checks.non_negative("matrix", self.matrix)
+            matrix = checks.non_negative("matrix", values_of(self.matrix))
             stored = {"matrix": matrix}
         if matrix.shape[1:] not in (space.shape, (space.size,)):
             raise InputError(f"matrix has shape {matrix.shape}, but each row must cover {space.size} cells")
         rows = matrix.shape[0]
-        counts = np.ones(rows) if self.counts is None else checks.non_negative("counts", self.counts).ravel()
+        counts = (
+            np.ones(rows)
+            if self.counts is None
+            else checks.non_negative("counts", values_of(self.counts)).ravel()
+        )
         if len(counts) != rows:
             raise InputError(f"counts has {len(counts)} entries, but matrix has {rows} rows")
         matrix, seen = matrix.reshape(rows, space.size), counts > 0

@@ -59,6 +59,8 @@ class Terms:
     """Potentials that depend on the time and the mass."""
     records: list[dict[str, Any]] = field(default_factory=list)
     """What a result file says of each functional."""
+    signatures: list[Any] = field(default_factory=list)
+    """What a checkpoint knows them by."""
 
     def __add__(self, other: "Terms") -> "Terms":
         return Terms(self.space, *(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)[1:]))
