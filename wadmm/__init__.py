@@ -1,6 +1,6 @@
 """Distributed Wasserstein consensus ADMM: minimise a sum of functionals over probability measures."""
 
-from wadmm.errors import InputError, LaunchError, NotConverged, RankError
+from wadmm.errors import InputError, LaunchError, NotConverged, RankError, ServiceError, StorageError
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.distance import distance
 from wadmm.problems.flow import flow
@@ -12,6 +12,7 @@ from wadmm.runtime import world as _world
 from wadmm.runtime.pool import Pool
 from wadmm.runtime.watching import State
 from wadmm.runtime.world import is_root
+from wadmm.service.client import Client
 from wadmm.spaces.cloud import Cloud
 from wadmm.spaces.cost import Cost
 from wadmm.spaces.fields import Lazy, Samples
@@ -28,6 +29,7 @@ from wadmm.summands.transport import Transport
 from wadmm.version import __version__
 
 __all__ = [
+    "Client",
     "Cloud",
     "Congestion",
     "Cost",
@@ -44,8 +46,10 @@ __all__ = [
     "PowerLaw",
     "RankError",
     "Samples",
+    "ServiceError",
     "Solution",
     "State",
+    "StorageError",
     "Summand",
     "Trajectory",
     "Transport",

@@ -3,13 +3,15 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import Any
 
-from wadmm.cli import barycenter, doctor, example, plot
-from wadmm.errors import AGREED, InputError, LaunchError, RankError
+from wadmm.cli import barycenter, doctor, example, plot, run, service
+from wadmm.errors import AGREED, InputError, LaunchError, NotConverged, RankError, ServiceError
 from wadmm.runtime.world import is_root
 from wadmm.version import __version__
 
-_COMMANDS = {"example": example, "barycenter": barycenter, "plot": plot, "doctor": doctor}
+_MODULES = {"example": example, "run": run, "barycenter": barycenter, "plot": plot, "doctor": doctor}
+_COMMANDS: dict[str, Any] = _MODULES | service.COMMANDS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,8 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"wadmm {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
-        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    for name, command in _COMMANDS.items():
+        purpose = command.run.__doc__ or command.__doc__
+        command.configure(commands.add_parser(name, help=purpose, description=purpose))
     options = parser.parse_args(arguments)
     try:
         is_root()  # refuses a foreign launcher before any work is done
@@ -30,8 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except AGREED as error:
         if is_root():
             print(f"wadmm: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 3
-    except (LaunchError, RankError, OSError) as error:
+        return 2 if isinstance(error, InputError) else 3 if isinstance(error, NotConverged) else 1
+    except (LaunchError, RankError, ServiceError, OSError) as error:
         print(f"wadmm: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -4,7 +4,6 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from wadmm import checks
 from wadmm.cli import solving
 from wadmm.errors import InputError
 from wadmm.files.arrays import Raster, read_array
@@ -50,9 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    spacing = options.spacing and [checks.number("--spacing", step, above=0) for step in options.spacing]
     exports = [path for path in options.output if path.suffix.lower() not in RESULT_ENDINGS]
-    inputs = [Lazy(_read, path, options.invert, spacing, exports) for path in options.inputs]
+    inputs = [Lazy(_read, path, options.invert, options.spacing, exports) for path in options.inputs]
     settings = {name: getattr(options, name) for name in ("weights", "epsilon", "debias", "tol", "max_iter")}
     for output in options.output:
         if output.resolve() in map(Path.resolve, options.inputs):
@@ -72,8 +70,4 @@ def _read(path: Path, invert: bool, spacing: list[float] | None, exports: list[P
     raster = read_array(path, invert)
     for export in exports:
         check_fit(export, raster.values.ndim)
-    if spacing is None:
-        return raster
-    if len(spacing) not in (1, axes := raster.values.ndim):
-        raise InputError(f"--spacing has {len(spacing)} values, but {path} has {axes} axes")
-    return raster._replace(spacing=tuple(spacing * (axes // len(spacing))))
+    return raster.spaced(spacing, path)

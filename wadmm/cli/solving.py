@@ -70,7 +70,7 @@ def solve_and_deliver(
 
 def as_text(summary: dict[str, Any]) -> str:
     """One line for each entry, and a table for each list of dictionaries."""
-    width, lines, tables = max(map(len, summary)), [], []
+    width, lines, tables = max(map(len, summary), default=0), [], []
     for name, value in summary.items():
         if isinstance(value, list) and value and isinstance(value[0], dict):
             tables += ["", _table(value)]

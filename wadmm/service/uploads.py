@@ -1,0 +1,82 @@
+"""A problem on the wire: its document, with an array in place of each file."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wadmm.checks import Array
+from wadmm.errors import InputError
+from wadmm.files.arrays import Raster, read_array
+from wadmm.service.protocol import check_size
+from wadmm.spaces.fields import Lazy
+from wadmm.spec.problem import Problem
+from wadmm.spec.schema import Document, at
+
+MOST_CELLS = 2**24
+MOST_SUMMANDS = 10_000
+MOST_VALUES = 2**30
+"""Of cells times summands, and of cells times snapshots."""
+
+
+def packed(problem: Problem) -> tuple[Document, list[Array]]:
+    """Read the files that a problem names."""
+    arrays: list[Array] = []
+
+    def pack(value: Any, invert: bool = False) -> Any:
+        if isinstance(value, dict):
+            invert = value.get("invert", invert)
+            return {key: pack(member, invert) for key, member in value.items() if key != "invert"}
+        if isinstance(value, list):
+            return [pack(member, invert) for member in value]
+        if not isinstance(value, Path):
+            return value
+        values, spacing, orientation = read_array(value, invert)
+        if not values.size:
+            raise InputError(f"{value} holds no values")
+        with np.errstate(all="ignore"):
+            arrays.append(
+                next(
+                    cast
+                    for kind in ("u1", "<f4", "<f8")
+                    if np.array_equal(cast := values.astype(kind), values, kind != "u1")
+                )
+            )
+        check_size(0, sum(array.nbytes for array in arrays))
+        return {"array": len(arrays) - 1, "name": value.name, "spacing": spacing, "orientation": orientation}
+
+    with at(problem.name):
+        return pack(problem.document), arrays
+
+
+def _uploaded(name: str, raster: Raster) -> Raster:
+    return raster
+
+
+def unpacked(document: Any, arrays: list[Array], name: str) -> Problem:
+    """Check a problem that came over the wire. Nothing in it can name a file on this machine."""
+
+    def locate(reference: Any) -> list[Lazy]:
+        match reference:
+            case {"array": int(index), "name": str(file), **rest} if 0 <= index < len(arrays):
+                spacing, orientation = rest.get("spacing"), rest.get("orientation")
+                if isinstance(spacing, list | None) and isinstance(orientation, str | None):
+                    raster = Raster(arrays[index], None, orientation).spaced(spacing, file)
+                    return [Lazy(_uploaded, file, raster)]
+        raise InputError("the service reads no files of its own: they must be uploaded with the problem")
+
+    problem = Problem(document, name, locate)
+    cells = problem.space.size if problem.space else max((array.size for array in arrays), default=1)
+    count = max(len(problem.summands), len(document.get("summand", ())))
+    sizes = {
+        "cells": (cells, MOST_CELLS),
+        "summands": (count, MOST_SUMMANDS),
+        "cells times summands": (cells * count, MOST_VALUES),
+        "cells times snapshots": (cells * math.prod(problem.times.shape), MOST_VALUES),
+    }
+    for what, (size, most) in sizes.items():
+        if size > most:
+            raise InputError(f"{name} has {size:,} {what}, and the service's limit is {most:,}")
+    problem.shares(1)
+    return problem
