@@ -1,31 +1,41 @@
 # Every target does its own set-up. To use a site's MPI instead of the bundled one, add MPI= to the command.
 PYTHON ?= python3
 MPI ?= mpich
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-openmpi test-cluster lint bench
 
-demo: .venv/.installed
+demo: $(VENV)/.installed
 	$(BIN)/wadmm example fokker-planck --ranks 3 -o fokker-planck.png
 
-test: .venv/.tools
+test: $(VENV)/.tools
 	$(BIN)/pytest -q
 
-lint: .venv/.tools
+test-openmpi:
+	$(MAKE) test VENV=.venv-openmpi MPI=openmpi
+
+# As root, with Debian's iproute2, munge, slurm-client, slurmctld and slurmd.
+test-cluster: $(VENV)/.tools
+	$(BIN)/pytest -q tests/cluster --cluster
+
+lint: $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run launchers/*.sh tests/cluster/*.sh
+	$(BIN)/hadolint deploy/Dockerfile
 
-bench: .venv/.tools
+bench: $(VENV)/.tools
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(SUITES)
 
-.venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[$(MPI)]'
 	touch $@
 
-.venv/.tools: .venv/.installed
+$(VENV)/.tools: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[test,lint]'
 	touch $@

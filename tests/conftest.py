@@ -7,9 +7,14 @@ import wadmm as wa
 os.environ["MPLBACKEND"] = "agg"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="run the tests that need root and Slurm")
+
+
 def pytest_ignore_collect(collection_path, config):
     """Tests in ranks/ need a launcher, and test_mpirun.py starts one for them."""
-    return True if collection_path.name == "ranks" and not config.getoption("--with-mpi") else None
+    option = {"ranks": "--with-mpi", "cluster": "--cluster"}.get(collection_path.name)
+    return True if option and not config.getoption(option) else None
 
 
 @pytest.fixture(scope="session")
