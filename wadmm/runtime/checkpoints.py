@@ -50,7 +50,9 @@ class Keeper:
         self._comm, self._path = comm, path
         self._words, numbers = signature(identity)
         self._numbers = np.array(numbers)
-        self._next = time.monotonic() + _LEAST_INTERVAL
+        self._next = (
+            time.monotonic() + _LEAST_INTERVAL / 4
+        )  # early, so that a run that is often killed still gains
         with comm.agreeing():
             found = comm.is_root and writable(path).exists()
             if found:

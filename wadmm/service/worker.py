@@ -17,7 +17,7 @@ from wadmm.runtime.watching import State
 from wadmm.service.store import Store
 from wadmm.service.uploads import unpacked
 
-MOST_DEATHS = 5
+MOST_DEATHS = 10
 """Of the pool, in a row, with no new checkpoint between them. The job then fails."""
 
 _GRACE = 5.0  # seconds for a job to reach its next iteration and stop, before its ranks are killed

@@ -30,7 +30,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Eq: np.equal, ast.NotEq: np.not_equal},
     **{ast.And: np.logical_and, ast.Or: np.logical_or, ast.Not: np.logical_not},
 }
-_TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "²": "**2", "³": "**3", "\n": " "})
+_TYPOGRAPHY = str.maketrans(
+    {"^": "**", "−": "-", "–": "-", "×": "*", "·": "*", "²": "**2", "³": "**3", "\n": " "}
+)
 
 Tree = Any
 """A number, a variable's name, or a tuple of a function and its arguments' trees."""
