@@ -78,6 +78,14 @@ def test_annulus(grouping, initial):
     assert solution.density[(radius > 0.37284 + 0.03) & (radius < 1.24629 - 0.03)].min() > 0.01
 
 
+@pytest.mark.parametrize("cells", [30, 41])
+def test_rounding_never_pushes_the_ring_off_its_saddle(cells):
+    for summands in annulus.GROUPINGS.values():
+        solution = wa.solve(summands, wa.Grid(annulus.GRID.bounds, cells), tol=0, max_iter=400)
+        assert np.abs(solution.mean).max() < 1e-12
+        assert solution.residual < 1e-8
+
+
 def test_logarithmic_repulsion_gives_the_semicircle():
     grid = wa.Grid((-3, 3), 300)
     solution = wa.solve([wa.Interaction(lambda x: -np.log(abs(x))), wa.Potential(lambda x: x**2 / 4)], grid)

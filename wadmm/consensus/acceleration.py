@@ -92,5 +92,5 @@ class Anderson:
 
 def history_depth(values: int) -> int:
     """How many steps of history fit the budget, for variables with this many values in all."""
-    useful = min(30, max(10, _CACHE // (16 * values)))  # long histories help, but only pay while in cache
+    useful = min(30, max(8, _CACHE // (16 * values)))  # long histories help, but only pay while in cache
     return max(1, min(useful, MEMORY_BUDGET // (8 * values)))

@@ -14,6 +14,7 @@ from wadmm.consensus.settings import Settings
 from wadmm.consensus.splitting import Splitting, Variables
 from wadmm.consensus.stopping import Optimality, spread
 from wadmm.consensus.support import Support
+from wadmm.consensus.symmetry import Mirrors
 from wadmm.consensus.transports import Transports
 from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
@@ -53,6 +54,8 @@ class Corrected(Splitting):
         self._sweeps = 1 if settings.epsilon >= space.wide_epsilon else 3
         self._floor = min(-30.0, math.log(max(settings.tol, 1e-16) / space.size) - 14)
         self._optimality = Optimality(support)
+        steady = () if transports.weights else own.values()
+        self._mirrors = Mirrors(comm, support, steady, np.exp(support.settled(log_start, self._floor)))
         self._consensus = np.exp(log_start := self._settle(log_start))
 
         self._names = names = self._make_copies(own)
@@ -227,7 +230,7 @@ class Corrected(Splitting):
         copy.step(self._kernel, log_consensus, penalty, self._shift - dual, self._shift, self._sweeps)
 
     def _settle(self, log_mass: Array) -> Array:
-        return self.support.settled(log_mass, self._floor)
+        return self.support.settled(self._mirrors.imposed(log_mass), self._floor)
 
     def _weigh_rows(self) -> None:
         total = self._penalties.total + self.transports.penalty

@@ -48,8 +48,7 @@ class InnerLayer:
     def _scale(self, pull: Array, from_guess: bool) -> Array:
         total = pull.copy()
         for leg in self._legs:
-            source = leg.kernel.log(leg.guess if from_guess else leg.potential)
-            leg.potential[:] = leg.kernel.T.log(np.subtract(leg.log_source, source, out=source))
+            leg.potential[:] = leg.kernel.reach(leg.log_source, leg.guess if from_guess else leg.potential)
             total += leg.penalty @ leg.potential
         log_consensus = self.form(self._comm.sum(total) / self._total_penalty)
         for leg in self._legs:

@@ -29,7 +29,7 @@ class Copy:
         self.stiff_curvature = sharers.total(sum(counts.sum() for _, counts in terms.likelihoods))
         """The largest curvature of the parts that Newton's method solves for."""
         self._prox: LocalProx | StiffProx = LocalProx(terms, support.blocked)
-        self._closed_form = terms.is_linear
+        self._closed_form, self._potential = terms.is_linear, sum(terms.potentials)
         if self.stiff_curvature:
             self._solve_for(Terms(terms.space, likelihoods=terms.likelihoods), mass)
 
@@ -45,11 +45,15 @@ class Copy:
         self, kernel: Kernel, log_consensus: Array, penalty: float, tilt: Array, guess: Array, sweeps: int
     ) -> None:
         """Update μ. ``tilt`` is −ν/ρ, and ``guess`` is for log z."""
-        explicit = self.terms.explicit_slope(np.exp(log_consensus))
+        explicit = (
+            self._potential + self.terms.smooth_slope(np.exp(log_consensus))
+            if self.terms.smooth
+            else self._potential
+        )
         target = self._support.masked(tilt - explicit / penalty, -1e30)
         log_scaling = target if self._closed_form else guess
         for _ in range(1 if self._closed_form else sweeps):
-            reach = kernel.T.log(log_consensus - kernel.log(log_scaling[None]))[0]
+            reach = kernel.reach(log_consensus, log_scaling[None])[0]
             self.log_mass = self._support.masked(self._prox(reach + target, penalty))
             log_scaling = self.log_mass - reach
         self.log_scaling, self.slope = log_scaling, penalty * (tilt - log_scaling)

@@ -175,6 +175,7 @@ class Stepping:
 
     def _attempt(self, end: float, potential: Array, roughness: float) -> Attempt:
         (time, start, _, forces, earlier), tol, length = self._now, self._tol, end - self._now.time
+        slack = length / min(self._times[-1], 10 * end) * min(1, self._travelled)
         aim = min(tol / 20, max(min(tol, 1e-2) * max(self._change / 5, roughness), tol / 1e4))
         effort = Effort(aim, max(tol / 3, roughness / 100))
         first = self._implicit(start, time, length / 2, start, forces, effort)
@@ -189,12 +190,8 @@ class Stepping:
             before, during, after = (self._potential(time + part * length, start) for part in (0, 0.5, 1))
             error += length / 6 * np.abs(self._stencil.outflow(start, before - 2 * during + after)).sum()
         # Error is allowed for each unit of change and, unless an instability would magnify it, of time.
-        slack = (
-            0
-            if change > max(1.05 * self._pace * length, 10 * aim)
-            else length / min(self._times[-1], 10 * end)
-        )
-        allowed = 0.5 * tol * (change / max(1, self._travelled + change) + slack)
+        growing = change > max(1.05 * self._pace * length, 10 * aim)
+        allowed = 0.5 * tol * (change / max(1, self._travelled + change) + (0 if growing else slack))
 
         ceiling: Array | float = math.inf
         if self._drift_is_known and roughness > 1e-3:

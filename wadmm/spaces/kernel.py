@@ -37,6 +37,11 @@ class Kernel(ABC):
         """The transpose."""
         return self
 
+    def reach(self, log_source: Array, v: Array) -> Array:
+        """log Γᵀ(source/Γ exp v), up to a constant in each row. Adding v gives the plan's other marginal."""
+        divided = self.log(v)
+        return self.T.log(np.subtract(log_source, divided, out=divided))
+
     def blur(self, v: Array) -> Blur:
         """Apply Γ to exp(v), and keep what derivatives in v need."""
         log = self.log(v)
@@ -82,6 +87,9 @@ class FlatKernel(Kernel):
         scaled, top = _scaled_exp(v)
         scaled[:] = np.log(scaled.sum(1, keepdims=True)) + top
         return scaled
+
+    def reach(self, log_source: Array, v: Array) -> Array:
+        return np.zeros((len(v), 1))
 
     def self_scaling(self, log_mass: Array, guess: Array | None, sweeps: int) -> Array:
         return log_mass

@@ -121,7 +121,7 @@ inlined = njit(forceinline=True, error_model="numpy")
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, and leaves that in the lowest bits
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
+_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
 @inlined
@@ -140,10 +140,11 @@ def filled(number: float) -> Lanes:
 
 @inlined
 def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    total = filled(coefficients[0])
-    for index in range(1, len(coefficients)):
-        total = total * x + coefficients[index]
-    return total
+    """Highest power first, in an even number of terms. Odd and even powers run as two shorter chains."""
+    square, odd, even = x * x, filled(coefficients[0]), filled(coefficients[1])
+    for index in range(2, len(coefficients), 2):
+        odd, even = odd * square + coefficients[index], even * square + coefficients[index + 1]
+    return odd * x + even
 
 
 @inlined

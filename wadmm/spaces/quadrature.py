@@ -34,8 +34,11 @@ def box_means(name: str, function: Function, centres: Array, sides: Array) -> Ar
             error = np.nan_to_num(
                 share * np.abs(fine - _gauss_mean(name, function, centres, sides, 2)), posinf=0
             )
-        worst = np.argsort(-error, kind="stable")[: max(1, _MOST_REFINED // len(corners))]
-        worst = worst[error[worst] > _TOLERANCE * scale]
+        most = max(1, _MOST_REFINED // len(corners))
+        too_many = (
+            np.sort(error)[-most - 1] * (1 + 1e-6) if len(error) > most else 0
+        )  # mirror images go together
+        worst = np.flatnonzero(error > max(_TOLERANCE * scale, too_many))
         if level == _LEVELS and (error[worst] > 1e-3 * np.abs(means[owners[worst]])).any():
             raise InputError(
                 f"{name} is not integrable near {centres[worst[0]].round(9)}: its mean is infinite"

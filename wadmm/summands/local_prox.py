@@ -25,7 +25,7 @@ class LocalProx:
         self._cells: Array | None = None
         self._level, self._capped = 0.0, terms.has_cap
         if terms.powers or self._capped:
-            self._cells = np.zeros((5, self._size + -self._size % 8))
+            self._cells = np.zeros((6, self._size + -self._size % 8))
             self._cells[0] = _NOWHERE
             self._cells[1, : self._size] = self._log_volume
             self._cells[2, : self._size] = np.maximum(
