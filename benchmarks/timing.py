@@ -26,11 +26,13 @@ def python(*arguments, ranks=None, **environment):
     ).stdout
 
 
-def time_and_memory(code, ranks=None):
+def time_and_memory(code, ranks=None, **environment):
     """Wall time with start-up, each rank's peak memory in GB, and the rest of the output, of a fresh run."""
     peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1e6"
     report = f"import sys; sys.stdout.write('peak %f\\n' % ({peak}))"
-    elapsed, output = fastest(lambda: python("-c", f"{code}\n{report}", ranks=ranks), budget=1e-9)
+    elapsed, output = fastest(
+        lambda: python("-c", f"{code}\n{report}", ranks=ranks, **environment), budget=1e-9
+    )
     peaks = [float(line.split()[1]) for line in output.splitlines() if line.startswith("peak")]
     return elapsed, peaks, " ".join(line for line in output.splitlines() if not line.startswith("peak"))
 

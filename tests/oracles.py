@@ -137,3 +137,10 @@ def blurred_counts(grid, rows=60, total=1e4, seed=1):
     matrix /= matrix.sum(0)
     truth = np.exp(-((x + 0.7) ** 2) / 0.02) + 0.6 * np.exp(-((x - 0.5) ** 2) / 0.2)
     return matrix, np.random.default_rng(seed).poisson(total * matrix @ truth / truth.sum())
+
+
+def twonorm(rows, seed=0):
+    """Two unit normals in 20 dimensions, with means 4 apart, so that the best accuracy is Φ(2)."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(2, size=rows)
+    return rng.standard_normal((rows, 20)) + (4 * labels[:, None] - 2) / np.sqrt(20), labels

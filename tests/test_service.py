@@ -65,6 +65,13 @@ def test_jobs_give_the_local_answer(name, client):
     assert l1(client.result(client.submit(path)).mass, read_problem(path).run().mass) < 1e-6
 
 
+def test_learning_jobs_give_the_local_predictions(client):
+    path = EXAMPLES / "spots.toml"
+    served, local = client.result(client.submit(path)), read_problem(path).run()
+    assert served.labels == local.labels
+    assert np.abs(served.predictions - local.predictions).max() < 1e-5
+
+
 def test_the_folder_is_private_and_has_one_server(folder):
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     done = python("-m", "wadmm", "serve", "--dir", folder)

@@ -1,10 +1,12 @@
 """Distributed Wasserstein consensus ADMM: minimise a sum of functionals over probability measures."""
 
+from wadmm import learn
 from wadmm.errors import InputError, LaunchError, NotConverged, RankError, ServiceError, StorageError
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.distance import distance
 from wadmm.problems.flow import flow
 from wadmm.problems.solve import solve
+from wadmm.results.network import Network
 from wadmm.results.result import load
 from wadmm.results.solution import Solution
 from wadmm.results.trajectory import Trajectory
@@ -40,6 +42,7 @@ __all__ = [
     "LaunchError",
     "Lazy",
     "Likelihood",
+    "Network",
     "NotConverged",
     "Pool",
     "Potential",
@@ -59,6 +62,7 @@ __all__ = [
     "distance",
     "flow",
     "is_root",
+    "learn",
     "load",
     "solve",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from wadmm.cases import annulus, barenblatt, chiplet, crowd, fokker_planck, shapes, transients
+from wadmm.cases import annulus, barenblatt, chiplet, crowd, fokker_planck, learning, shapes, transients
 from wadmm.results.report import Report
 from wadmm.runtime.pool import Pool
 
@@ -15,6 +15,9 @@ CASES: dict[str, Callable[[Pool | None], Report]] = {
     "barenblatt": barenblatt.run,
     "crowd": crowd.run,
     "chiplet": chiplet.run,
+    "wdbc": learning.wdbc,
+    "digits": learning.digits,
+    "sinusoid": learning.sinusoid,
 }
 """Each takes the ranks to run on. Its docstring, or else its module's, describes it in a line."""
 

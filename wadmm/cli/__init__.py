@@ -5,12 +5,19 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from wadmm.cli import barycenter, doctor, example, plot, run, service
+from wadmm.cli import barycenter, doctor, example, plot, predict, run, service
 from wadmm.errors import AGREED, InputError, LaunchError, NotConverged, RankError, ServiceError
 from wadmm.runtime.world import is_root
 from wadmm.version import __version__
 
-_MODULES = {"example": example, "run": run, "barycenter": barycenter, "plot": plot, "doctor": doctor}
+_MODULES = {
+    "example": example,
+    "run": run,
+    "barycenter": barycenter,
+    "predict": predict,
+    "plot": plot,
+    "doctor": doctor,
+}
 _COMMANDS: dict[str, Any] = _MODULES | service.COMMANDS
 
 

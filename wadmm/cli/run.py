@@ -7,6 +7,8 @@ from pathlib import Path
 
 from wadmm.cli import solving
 from wadmm.errors import InputError
+from wadmm.files.atomic import PathLike
+from wadmm.learn.records import write_predictions
 from wadmm.results.report import Report
 from wadmm.results.result import RESULT_ENDINGS
 from wadmm.runtime.checkpoints import Checkpoint
@@ -50,8 +52,18 @@ def run(options: argparse.Namespace) -> None:
         result, shortfall = solving.best_effort(
             partial(problem.run, stream, ranks=ranks, checkpoint=checkpoint)
         )
-        return Report(result, result.summary(), result.plot, shortfall)
 
-    solving.solve_and_deliver(options, work, solving.ENDINGS + (".gif",) * (problem.kind == "flow"))
+        def draw(path: PathLike) -> None:
+            if str(path).lower().endswith(".csv"):
+                write_predictions(path, result, result.predictions)
+            else:
+                result.plot(path)
+
+        return Report(result, result.summary(), draw, shortfall)
+
+    extra = (".gif",) * (problem.kind == "flow") + (".csv",) * (
+        "predict" in problem.document.get("learn", ())
+    )
+    solving.solve_and_deliver(options, work, solving.ENDINGS + extra)
     if checkpoint and is_root():
         options.checkpoint.unlink(missing_ok=True)

@@ -129,7 +129,7 @@ class Corrected(Splitting):
         consensus, transports = self._consensus, self.transports
         slope = sum((forces.sum(0) for forces in transports.forces()), np.zeros(len(consensus)))
         # A likelihood's minimum can be so flat that ζ drifts along it for ever.
-        apart = 0.0 if self._likelihoods else np.abs(consensus - self._earlier).sum()
+        apart = 0.0 if self._stiff_summands else np.abs(consensus - self._earlier).sum()
         if transports.penalty:
             apart = max(self.comm.total(transports.mismatch(self.log_consensus, consensus)), apart)
         for copy in self._copies:
@@ -197,17 +197,15 @@ class Corrected(Splitting):
         return {name: copy.slope for name, copy in zip(self._names, self._copies, strict=True)}
 
     def _make_copies(self, own: dict[int, Terms]) -> list[str]:
-        """Give each summand a copy, but several likelihoods one between them. Name their duals."""
+        """Give each summand a copy, but several stiff parts one between them. Name their duals."""
         comm, support, consensus = self.comm, self.support, self._consensus
-        self._likelihoods = comm.total(sum(bool(terms.likelihoods) for terms in own.values()))
+        stiff = [index for index in own if not own[index].stiff().is_empty]
+        self._stiff_summands = comm.total(len(stiff))
         self._pooled, self._held = None, {}
-        if self._likelihoods > 1:
-            observed = Terms(
-                support.space, likelihoods=[part for t in own.values() for part in t.likelihoods]
-            )
-            self._pooled = Copy(observed, support, consensus, comm)
-            self._held = {index: self._pooled for index in own if own[index].likelihoods}
-            own = {index: replace(terms, likelihoods=[]) for index, terms in own.items()}
+        if self._stiff_summands > 1:
+            self._pooled = Copy(sum(own.values(), Terms(support.space)).stiff(), support, consensus, comm)
+            self._held = dict.fromkeys(stiff, self._pooled)
+            own = {index: replace(terms, likelihoods=[], quadratics=[]) for index, terms in own.items()}
         if not (
             self.transports.weights
             or comm.total(sum(not terms.is_empty for terms in own.values()))

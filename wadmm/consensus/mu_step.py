@@ -17,7 +17,7 @@ class Copy:
     """A summand's own measure μ, which minimises F(μ) + ⟨ν, μ⟩ + (ρ/ε)·W_ε(μ, ζ).
 
     The transport plan is diag(ζ/Γz) Γ diag(z), and sweeps of matrix scaling find z. The ranks of
-    ``sharers`` each hold some of a likelihood's observations, and step this copy together.
+    ``sharers`` each hold a share of its stiff parts, and step this copy together.
     """
 
     def __init__(self, terms: Terms, support: Support, mass: Array, sharers: Communicator = ALONE) -> None:
@@ -26,20 +26,20 @@ class Copy:
         self.log_scaling = self.log_mass / 2
         self.slope = support.masked(sharers.sum(terms.slope(mass)), 0)
         """A subgradient of F at μ."""
-        self.stiff_curvature = sharers.total(sum(counts.sum() for _, counts in terms.likelihoods))
+        curvature = sum(counts.sum() for _, counts in terms.likelihoods)
+        curvature += sum(mass @ matrix.diagonal() for matrix, _ in terms.quadratics)
+        self.stiff_curvature = sharers.total(curvature)
         """The largest curvature of the parts that Newton's method solves for."""
         self._prox: LocalProx | StiffProx = LocalProx(terms, support.blocked)
         self._closed_form, self._potential = terms.is_linear, sum(terms.potentials)
         if self.stiff_curvature:
-            self._solve_for(Terms(terms.space, likelihoods=terms.likelihoods), mass)
+            self._solve_for(terms.stiff(), mass)
 
     def stop_linearising(self, curvature: float) -> None:
         """From now on solve for the smooth parts, which must be convex and quadratic."""
         terms, self.terms = self.terms, replace(self.terms, smooth=[])
         self.stiff_curvature += curvature
-        self._solve_for(
-            Terms(terms.space, smooth=terms.smooth, likelihoods=terms.likelihoods), np.exp(self.log_mass)
-        )
+        self._solve_for(replace(terms.stiff(), smooth=terms.smooth), np.exp(self.log_mass))
 
     def step(
         self, kernel: Kernel, log_consensus: Array, penalty: float, tilt: Array, guess: Array, sweeps: int

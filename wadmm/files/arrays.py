@@ -1,5 +1,6 @@
 """Reading arrays from images, NumPy files, tables and volumes."""
 
+import csv
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ from wadmm import checks
 from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
-from wadmm.files.tables import read_table
+from wadmm.files.tables import read_columns, read_table
 
 MOST_VALUES = 2**28
 NIFTI = (".nii", ".nii.gz")
@@ -24,6 +25,8 @@ class Raster(NamedTuple):
     values: Array
     spacing: tuple[float, ...] | None = None
     orientation: str | None = None
+    columns: dict[str, list[str]] | None = None
+    """For a table of records, what `read_columns` says of each column."""
 
     def spaced(self, spacing: Any, name: PathLike) -> "Raster":
         """With this size of cell, or one for each axis, in place of the file's. None changes nothing."""
@@ -60,6 +63,15 @@ def read_array(path: PathLike, invert: bool = False) -> Raster:
         raise InputError(f"cannot read {path}: {error}") from error
     values = checks.real_array(str(path), raster.values)
     return raster._replace(values=values.max(initial=-np.inf) - values if invert else values)
+
+
+def read_records(path: PathLike) -> Raster:
+    """Read a table with named columns."""
+    try:
+        values, columns = read_columns(Path(path))
+    except (InputError, OSError, UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    return Raster(values, columns=columns)
 
 
 def _check_size(shape: tuple[int, ...]) -> None:

@@ -24,8 +24,7 @@ def read_table(path: Path) -> Array:
 
     Titles, a header, comments, empty rows and columns, and columns of labels are passed over.
     """
-    lines = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig")).splitlines()
-    rows = _split([(n, line) for n, line in enumerate(lines, 1) if not _COMMENT.match(line)])
+    rows = _rows(path)
     first = _first_row([[bool(_NUMBER.fullmatch(cell)) for cell in cells if cell] for _, cells in rows])
     if first is None:
         raise InputError("it holds no row of numbers")
@@ -39,6 +38,45 @@ def read_table(path: Path) -> Array:
         used = used[1:]  # an index, under an empty corner
     used = [k for k in used if any(k < len(cells) and _NUMBER.fullmatch(cells[k]) for _, cells in body)]
     return _numbers([(n, [cells[k] if k < len(cells) else "" for k in used]) for n, cells in body]).squeeze()
+
+
+def read_columns(path: Path) -> tuple[Array, dict[str, list[str]]]:
+    """A table under a header, and each column's words. A column of text holds indices into them."""
+    rows = [(n, cells[: 1 + max(k for k, cell in enumerate(cells) if cell)]) for n, cells in _rows(path)]
+    width = max((len(cells) for _, cells in rows), default=0)
+    first = next(
+        (
+            k
+            for k, (_, cells) in enumerate(rows)
+            if len(cells) == width and sum(map(bool, cells)) >= width - 1
+        ),
+        0,
+    )
+    if len(rows) < first + 2:
+        raise InputError("it needs a header, and rows below it")
+    header, body = (
+        rows[first][1],
+        [(n, cells + [""] * (width - len(cells))) for n, cells in rows[first + 1 :]],
+    )
+    if (
+        any(name and not name.isdigit() and _NUMBER.fullmatch(name) for name in header)
+        or len(set(header)) < width
+    ):
+        raise InputError(f"line {rows[first][0]} must be a header that gives each column a name of its own")
+    used = [k for k in range(width) if header[k] and any(cells[k] for _, cells in body)]
+    words: dict[str, list[str]] = {header[k]: [] for k in used}
+    for k in used:
+        if 2 * sum(bool(_NUMBER.fullmatch(cells[k])) for _, cells in body) < len(body):
+            words[header[k]] = sorted({cells[k] for _, cells in body} - {""})
+            codes = {word: str(code) for code, word in enumerate(words[header[k]])}
+            for _, cells in body:
+                cells[k] = codes.get(cells[k], "")
+    return _numbers([(n, [cells[k] for k in used]) for n, cells in body]), words
+
+
+def _rows(path: Path) -> list[Row]:
+    lines = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig")).splitlines()
+    return _split([(n, line) for n, line in enumerate(lines, 1) if not _COMMENT.match(line)])
 
 
 def _split(lines: list[tuple[int, str]]) -> list[Row]:

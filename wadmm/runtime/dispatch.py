@@ -41,6 +41,13 @@ class Venue:
         if not isinstance(self.checkpoint, str | os.PathLike | Checkpoint | None):
             raise InputError(f"checkpoint must be a path, not {self.checkpoint!r}")
 
+    @property
+    def size(self) -> int:
+        """How many ranks the job will have."""
+        if not isinstance(self.ranks, Rehearsal) and (self.comm is not None or world_place()[1] > 1):
+            return (mpi().wrap() if self.comm is None else mpi().wrap(self.comm)).size
+        return self.ranks.size if isinstance(self.ranks, Pool) else self.ranks or 1
+
     def run(self, job: Job[Any], items: Sequence[Any], costs: Sequence[float]) -> Any:
         """Spread ``items`` by cost, and run ``job(driver, {index: item})`` on every rank."""
 

@@ -49,6 +49,9 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # scikit-learn copies an estimator's arguments
+
     def close(self) -> None:
         """End the ranks."""
         if self._ranks is not None:

@@ -1,10 +1,12 @@
 """Sharing a node's cores among its ranks."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, lru_cache
+from typing import Any
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -27,15 +29,25 @@ def thread_count() -> int:
     return chosen_threads() or _limit or len(usable_cores())
 
 
+def blas_limited_to(threads: int) -> AbstractContextManager[object]:
+    return _libraries(len(sys.modules)).limit(limits=threads)
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> Any:
+    """Finding the loaded libraries takes milliseconds, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def limited_to(threads: int) -> Iterator[None]:
     """Hold BLAS and wadmm's own loops to ``threads``, unless the environment chooses otherwise."""
     global _limit
-    from threadpoolctl import threadpool_limits
-
     before, _limit = _limit, threads
     try:
-        with threadpool_limits(thread_count()):
+        with blas_limited_to(thread_count()):
             yield
     finally:
         _limit = before

@@ -8,7 +8,7 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.errors import InputError
-from wadmm.files.arrays import Raster, read_array
+from wadmm.files.arrays import Raster, read_array, read_records
 from wadmm.service.protocol import check_size
 from wadmm.spaces.fields import Lazy
 from wadmm.spec.problem import Problem
@@ -32,7 +32,7 @@ def packed(problem: Problem) -> tuple[Document, list[Array]]:
             return [pack(member, invert) for member in value]
         if not isinstance(value, Path):
             return value
-        values, spacing, orientation = read_array(value, invert)
+        values, *layout = read_records(value) if problem.kind == "learn" else read_array(value, invert)
         if not values.size:
             raise InputError(f"{value} holds no values")
         with np.errstate(all="ignore"):
@@ -44,10 +44,24 @@ def packed(problem: Problem) -> tuple[Document, list[Array]]:
                 )
             )
         check_size(0, sum(array.nbytes for array in arrays))
-        return {"array": len(arrays) - 1, "name": value.name, "spacing": spacing, "orientation": orientation}
+        return {"array": len(arrays) - 1, "name": value.name} | dict(
+            zip(Raster._fields[1:], layout, strict=True)
+        )
 
     with at(problem.name):
         return pack(problem.document), arrays
+
+
+def _fits(columns: Any, values: Array) -> bool:
+    """Whether this is no description of columns, or one that suits the table."""
+    if not isinstance(columns, dict) or values.ndim != 2 or len(columns) != values.shape[1]:
+        return columns is None
+    return all(
+        isinstance(words, list)
+        and all(isinstance(word, str) for word in words)
+        and (not words or 0 <= column.min() <= column.max() < len(words))
+        for words, column in zip(columns.values(), values.T, strict=True)
+    )
 
 
 def _uploaded(name: str, raster: Raster) -> Raster:
@@ -60,9 +74,14 @@ def unpacked(document: Any, arrays: list[Array], name: str) -> Problem:
     def locate(reference: Any) -> list[Lazy]:
         match reference:
             case {"array": int(index), "name": str(file), **rest} if 0 <= index < len(arrays):
-                spacing, orientation = rest.get("spacing"), rest.get("orientation")
-                if isinstance(spacing, list | None) and isinstance(orientation, str | None):
-                    raster = Raster(arrays[index], None, orientation).spaced(spacing, file)
+                columns: Any
+                spacing, orientation, columns = map(rest.get, Raster._fields[1:])
+                if (
+                    isinstance(spacing, list | None)
+                    and isinstance(orientation, str | None)
+                    and _fits(columns, arrays[index])
+                ):
+                    raster = Raster(arrays[index], None, orientation, columns).spaced(spacing, file)
                     return [Lazy(_uploaded, file, raster)]
         raise InputError("the service reads no files of its own: they must be uploaded with the problem")
 

@@ -8,6 +8,7 @@ from wadmm.problems.barycenter import pixel_grid
 from wadmm.problems.minimising import tabulated
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
+from wadmm.runtime.pool import Rehearsal
 from wadmm.runtime.watching import Watcher
 from wadmm.spaces.fields import cell_masses
 from wadmm.spaces.grid import Grid
@@ -22,6 +23,11 @@ _MOST_LISTED = 6
 
 def plan(problem: Problem, ranks: int) -> list[dict[str, Any]]:
     """Check the data, one summand at a time. Say what each rank would hold, and in how much memory."""
+    if problem.kind == "learn":
+        parts = [features for share in problem.run(ranks=Rehearsal(ranks)) for features, _ in share.values()]
+        return [
+            _row(rank, 1.5 * part.size, [f"the risk of {len(part)} rows"]) for rank, part in enumerate(parts)
+        ]
     shares, space, caps = problem.shares(ranks), problem.space, []
     first: dict[int, Any] = {-1: problem.summands[0]}
     held: dict[int, tuple[str, int, int, int]] = {}
@@ -63,11 +69,9 @@ def plan(problem: Problem, ranks: int) -> list[dict[str, Any]]:
             )
         if len(names) > _MOST_LISTED:
             names[_MOST_LISTED - 1 :] = [f"and {len(names) - _MOST_LISTED + 1} more"]
-        rows.append(
-            {
-                "rank": rank,
-                "memory_gb": round((_INTERPRETER + 8 * values) / 1e9, 2),
-                "summands": names or ["none"],
-            }
-        )
+        rows.append(_row(rank, values, names or ["none"]))
     return rows
+
+
+def _row(rank: int, values: float, names: list[str]) -> dict[str, Any]:
+    return {"rank": rank, "memory_gb": round((_INTERPRETER + 8 * values) / 1e9, 2), "summands": names}

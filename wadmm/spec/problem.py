@@ -11,8 +11,10 @@ import numpy as np
 
 from wadmm import checks
 from wadmm.errors import InputError
-from wadmm.files.arrays import Raster, read_array
+from wadmm.files.arrays import Raster, read_array, read_records
 from wadmm.files.atomic import PathLike
+from wadmm.learn.fitting import Recipe
+from wadmm.learn.records import learn_from
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.flow import flow
 from wadmm.problems.solve import solve
@@ -22,7 +24,7 @@ from wadmm.spaces.cost import Cost
 from wadmm.spaces.fields import Field, Lazy, file_of, loaded, values_of
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import Space
-from wadmm.spec.formula import Formula
+from wadmm.spec.formula import Formula, known
 from wadmm.spec.schema import Document, Locate, at, beside, checked
 from wadmm.summands.congestion import Congestion
 from wadmm.summands.entropy import Entropy
@@ -64,15 +66,18 @@ class Problem:
         self.initial: Field | None = None
         with at(name):
             self.document = document = checked(raw, locate)
-            self.kind = next((kind for kind in ("barycenter", "flow") if kind in document), "solve")
+            self.kind = next((kind for kind in ("learn", "barycenter", "flow") if kind in document), "solve")
+            if self.kind == "learn" and len(document) > 1:
+                raise InputError("[learn] takes no other table")
             if self.kind == "barycenter" and ("flow" in document or "summand" in document):
                 raise InputError("[barycenter] takes no [flow] or [[summand]]: use kind = 'transport'")
-            for needed in () if self.kind == "barycenter" else ("space", "summand"):
+            for needed in () if self.kind in ("barycenter", "learn") else ("space", "summand"):
                 if not document.get(needed):
                     raise InputError(f"the table {needed} is missing")
             with at("[space]"):
                 self.space: Any = _space(document["space"]) if "space" in document else None
-            self._solver = self._pose()
+            self.summands: list[Summand] = []
+            self._solver = self._pose_learning() if self.kind == "learn" else self._pose()
 
     def run(self, output: PathLike | None = None, **venue: Any) -> Any:
         """Solve it. A flow streams to ``output``. ``venue`` takes ``ranks``, ``checkpoint`` and so on."""
@@ -82,6 +87,15 @@ class Problem:
     def shares(self, ranks: int) -> list[dict[int, Summand | None]]:
         """Check the arguments, and return each rank's summands. None stands for a flow's time step."""
         return self.run(ranks=Rehearsal(ranks))
+
+    def _pose_learning(self) -> Callable[..., Any]:
+        with at("[learn]"):
+            table = dict(self.document["learn"])
+            train, predict = _records(table.pop("train")), table.pop("predict", None)
+            target, task = table.pop("target"), table.pop("task", None)
+            if task is not None:
+                task = known("task", task.lower(), ("classify", "regress"))
+            return partial(learn_from, train, target, task, predict and _records(predict), Recipe(**table))
 
     def _pose(self) -> Callable[..., Any]:
         options = dict(self.document.get("solver", {}))
@@ -99,7 +113,7 @@ class Problem:
                 table = dict(self.document["barycenter"])
                 reading = {"invert": table.pop("invert", False), "spacing": table.pop("spacing", None)}
                 inputs = [self._field(each, "inputs", **reading) for each in table.pop("inputs")]
-                self.summands: list[Summand] = [Transport(each) for each in inputs]
+                self.summands = [Transport(each) for each in inputs]
             return partial(barycenter, inputs, space=self.space, **table, **options)
 
         groups: dict[Any, list[Summand]] = {}
@@ -162,6 +176,14 @@ def _load(name: str, source: Path | Lazy, invert: bool, spacing: Any) -> Raster:
     if isinstance(source, Lazy) and invert:
         raise InputError(f"{name} must be inverted before it is uploaded")
     return (loaded(source) if isinstance(source, Lazy) else read_array(source, invert)).spaced(spacing, name)
+
+
+def _records(value: Any) -> Raster:
+    source = value["file"] if isinstance(value, dict) else None
+    table = read_records(source) if isinstance(source, Path) else loaded(source)
+    if table is None or table.columns is None:
+        raise InputError("train and predict must be CSV files with a header")
+    return table
 
 
 def _space(table: Document) -> Space:

@@ -49,6 +49,9 @@ TABLES = {
         "spacing": LIST,
     },
     "flow": {"initial": FIELD, "times": TIMES},
+    "learn": {"train": FILE, "target": TEXT, "task": TEXT, "predict": FILE, "weighting": TEXT}
+    | dict.fromkeys(("n_neurons", "n_steps", "weight_steps", "random_state"), WHOLE)
+    | dict.fromkeys(("learning_rate", "decay", "epsilon"), NUMBER),
 }
 _SOURCE = {"formula": TEXT, "file": FILE}
 SUMMANDS = {
@@ -61,6 +64,7 @@ SUMMANDS = {
     "transport": {"target": FIELD, "weight": NUMBER, "epsilon": NUMBER, "debias": TEXT},
 }
 _REQUIRED = {
+    "learn": ["train", "target"],
     **{"barycenter": ["inputs"], "flow": ["initial", "times"], "times": ["stop", "count"]},
     **{
         "power_law": ["weight", "m"],

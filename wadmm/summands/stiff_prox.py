@@ -14,7 +14,7 @@ _REDUCTION = 1e-3  # of the error, by Newton's method and by each solve within i
 
 
 class StiffProx:
-    """Minimise the local parts + G(μ) + ρ·KL(μ | exp t), for G the likelihoods and interactions of ``stiff``.
+    """Minimise the local parts + G(μ) + ρ·KL(μ | exp t), where ``stiff`` holds G.
 
     μ is the local step from some exponent x, and is optimal when ρ(t − x) is the first variation of G.
     Newton-CG steps on x descend from the last μ. The ranks of ``comm`` call this together, each with
@@ -63,7 +63,8 @@ class StiffProx:
 
         def product(direction: Array) -> Array:
             observed = ((weights * (matrix @ direction)) @ matrix for matrix, weights in weighted)
-            return self._comm.sum(sum(observed, self._stiff.smooth_slope(direction)))
+            fitted = (matrix @ direction for matrix, _ in self._stiff.quadratics)
+            return self._comm.sum(sum((*observed, *fitted), self._stiff.smooth_slope(direction)))
 
         return product
 

@@ -32,6 +32,13 @@ class Counts(NamedTuple):
     counts: Array
 
 
+class Quadratic(NamedTuple):
+    """½·massᵀ·matrix·mass − offsetᵀ·mass, for a matrix that is known to be positive semidefinite."""
+
+    matrix: Array
+    offset: Array
+
+
 class Target(NamedTuple):
     """weight·W²(μ, target). The target lies on its own ``points``, or else on the space's sites."""
 
@@ -54,6 +61,7 @@ class Terms:
     """The largest density in each cell. Zero marks an obstacle."""
     smooth: list[Smooth] = field(default_factory=list)
     likelihoods: list[Counts] = field(default_factory=list)
+    quadratics: list[Quadratic] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     varying: list[Callable[[float, Array], Array]] = field(default_factory=list)
     """Potentials that depend on the time and the mass."""
@@ -68,7 +76,7 @@ class Terms:
     @property
     def is_linear(self) -> bool:
         """Whether linearising the smooth parts leaves only a potential."""
-        return not (self.entropies or self.powers or self.likelihoods or self.has_cap)
+        return not (self.entropies or self.powers or self.likelihoods or self.quadratics or self.has_cap)
 
     @property
     def is_empty(self) -> bool:
@@ -79,6 +87,10 @@ class Terms:
     def has_cap(self) -> bool:
         """Whether a cap does more than mark obstacles."""
         return any(((cap > 0) & (cap < np.inf)).any() for cap in self.caps)
+
+    def stiff(self) -> "Terms":
+        """The convex parts that are too stiff to linearise."""
+        return Terms(self.space, likelihoods=self.likelihoods, quadratics=self.quadratics)
 
     def frozen(self, time: float, mass: Array, interactions: bool = False) -> "Terms":
         """These terms with varying potentials, and perhaps interactions, fixed at this time and mass."""
@@ -95,6 +107,7 @@ class Terms:
             + sum(weight * (mass @ _log(density)) for weight in self.entropies)
             + sum(weight / (m - 1) * (mass @ density ** (m - 1)) for weight, m in self.powers)
             + sum(part.value(mass) for part in self.smooth)
+            + sum(mass @ (matrix @ mass / 2 - offset) for matrix, offset in self.quadratics)
             - sum(counts @ _log(matrix @ mass) for matrix, counts in self.likelihoods)
         )
 
@@ -113,6 +126,7 @@ class Terms:
             self.explicit_slope(mass)
             + sum(weight * (_log(density) + 1) for weight in self.entropies)
             + sum(weight * m / (m - 1) * density ** (m - 1) for weight, m in self.powers)
+            + sum(matrix @ mass - offset for matrix, offset in self.quadratics)
             - sum(
                 (counts / np.maximum(matrix @ mass, 1e-200)) @ matrix for matrix, counts in self.likelihoods
             )

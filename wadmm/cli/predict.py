@@ -1,0 +1,39 @@
+"""Apply a trained network to the rows of a CSV file."""
+
+import argparse
+from pathlib import Path
+
+from wadmm.errors import InputError
+from wadmm.files.arrays import read_records
+from wadmm.files.atomic import check_ending
+from wadmm.learn.records import columns, write_predictions
+from wadmm.results.network import Network
+from wadmm.results.result import load
+from wadmm.spec.schema import at
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("network", type=Path, metavar="NETWORK.h5")
+    parser.add_argument(
+        "rows", type=Path, nargs="?", metavar="ROWS.csv", help="default: the problem file's predict"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.csv")
+
+
+def run(options: argparse.Namespace) -> None:
+    check_ending(options.output, [".csv"])
+    if not isinstance(network := load(options.network), Network):
+        raise InputError(f"{options.network} does not hold a network")
+    if options.rows is None and not len(network.predictions):
+        raise InputError(f"{options.network} holds no predictions: give a file of rows")
+    outputs = network.predictions
+    if options.rows:
+        if options.rows.resolve() == options.output.resolve():
+            raise InputError(f"{options.rows} would be overwritten: choose another name for -o")
+        table = read_records(options.rows)
+        with at(str(options.rows)):
+            outputs = network.outputs(
+                columns(table, network.described("features") or list(table.columns or ()))
+            )
+    if network.writes:
+        write_predictions(options.output, network, outputs)

@@ -1,0 +1,85 @@
+"""Learning from tables with named columns."""
+
+import csv
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wadmm.checks import Array
+from wadmm.errors import InputError
+from wadmm.files.arrays import Raster
+from wadmm.files.atomic import PathLike, replacing
+from wadmm.learn.fitting import Recipe, fit
+from wadmm.results.network import Network
+from wadmm.runtime.dispatch import Venue
+
+
+def learn_from(
+    train: Raster, target: str, task: str | None, predict: Raster | None, recipe: Recipe, **venue: Any
+) -> Network:
+    """Fit the column ``target`` to the others. By default text is classified, and numbers regressed."""
+    assert train.columns is not None
+    name = _named(target, train)
+    labels, words = train.values[:, list(train.columns).index(name)].astype(float), train.columns[name]
+    if words and task == "regress":
+        raise InputError(f"the column {name!r} holds text, so the task must be 'classify'")
+    if task is None and not words and len(np.unique(labels)) <= 20 and not (labels % 1).any():
+        raise InputError(
+            f"the column {name!r} could be classes or amounts: give task = 'classify' or 'regress'"
+        )
+    classify = task == "classify" or bool(words)
+    if classify and not (labels % 1).any():
+        labels = np.array(words)[labels.astype(int)] if words else labels.astype(int)
+    if not (features := [column for column in train.columns if column != name]):
+        raise InputError(f"train has no column but {name!r}")
+    asked = None if predict is None else columns(predict, features)
+    network = fit(
+        columns(train, features), labels, classify, recipe, Venue(**venue), features=features, target=name
+    )
+    return (
+        replace(network, predictions=network.outputs(asked))
+        if asked is not None and isinstance(network, Network)
+        else network
+    )
+
+
+def columns(table: Raster, names: list[str]) -> Array:
+    """These columns, in this order, whatever the table's order and letter case."""
+    assert table.columns is not None
+    found = [_named(name, table) for name in names]
+    for name in found:
+        if words := table.columns[name]:
+            odd = next((word for word in words if not word.replace(".", "").isdigit()), words[0])
+            raise InputError(f"the feature {name!r} holds text, such as {odd!r}: features must be numbers")
+    return table.values[:, [list(table.columns).index(name) for name in found]].astype(float)
+
+
+def write_predictions(path: PathLike, network: Network, outputs: Array) -> None:
+    """One row for each: the answer and, for a classifier, each class's probability."""
+    classes, answers = network.described("classes") or [], network.answers(outputs).reshape(len(outputs), -1)
+    names = (
+        [network.described("target") or "prediction"] if answers.shape[1] == 1 else range(answers.shape[1])
+    )
+    chances = network.probabilities(outputs).tolist() if classes else [[]] * len(outputs)
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, [*names, *(f"P({each})" for each in classes)]))
+        writer.writerows(
+            [*map(_inert, answer), *row] for answer, row in zip(answers.tolist(), chances, strict=True)
+        )
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet will not take for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@" else cell
+
+
+def _named(name: str, table: Raster) -> str:
+    names = list(table.columns or ())
+    matches = (
+        [name] if name in names else [each for each in names if each.casefold() == name.strip().casefold()]
+    )
+    if len(matches) != 1:
+        raise InputError(f"there is no column {name!r}, among {', '.join(names[:30])}")
+    return matches[0]
