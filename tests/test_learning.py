@@ -18,6 +18,10 @@ import wadmm as wa
 from wadmm.cli import main
 from wadmm.learn import MeanFieldClassifier, MeanFieldRegressor
 from wadmm.learn.shard import Shard
+from wadmm.learn.weights import proximal_masses
+from wadmm.runtime.communicator import ALONE
+from wadmm.runtime.driver import Driver
+from wadmm.runtime.watching import Watcher
 
 X, Y = twonorm(3700)
 UNSEEN, UNKNOWN = twonorm(5000, seed=1)
@@ -87,6 +91,18 @@ def test_frozen_cloud_matches_a_pooled_solve(ranks, pool):
     assert np.abs(model.weights_ - special.softmax(pooled.x)).sum() < 1e-7
     assert model.score(UNSEEN, UNKNOWN) > 0.95
     assert model.set_params(weighted=False).score(UNSEEN, UNKNOWN) < 0.75
+
+
+def test_proxlearn_step_matches_its_fixed_point():
+    rng = np.random.default_rng(0)
+    old, mass, slope = rng.standard_normal((30, 3)), rng.dirichlet(np.ones(30)), rng.standard_normal(30)
+    new, step, temperature, epsilon = old + 0.1 * rng.standard_normal(old.shape), 0.3, 0.5, 0.2
+    kernel, right = np.exp(-((old[:, None] - new) ** 2).sum(2) / (2 * epsilon)), np.ones(30)
+    for _ in range(3000):
+        pushed = kernel.T @ (mass / (kernel @ right))
+        right = (np.exp(-slope / temperature) / pushed) ** (1 / (1 + epsilon / (step * temperature)))
+    found = proximal_masses(Driver(ALONE, Watcher()), old, new, mass, slope, step, temperature, epsilon)
+    assert np.abs(found.best()[1] - right * pushed).sum() < 1e-6
 
 
 def test_pipelines():

@@ -32,7 +32,7 @@ class Recipe:
     decay: float = 0.3
     weighting: str = "consensus"
     weight_steps: int = 1
-    epsilon: float = 1.0
+    epsilon: float = 1000.0
     random_state: int | None = None
 
     def __post_init__(self) -> None:
@@ -123,7 +123,8 @@ def _train(
         problem=[],
         writer=comm.is_root,
     )
-    missed = f"the masses' residual is {network.residual:.1e}. Raise decay, or set weight_steps=0."
+    cure = "Raise epsilon" if recipe.weighting == "proxlearn" else "Raise decay, or set weight_steps=0"
+    missed = f"the masses' residual is {network.residual:.1e}. {cure}."
     return network.or_raise(missed if training.finished and not network.converged else None, strict=True)
 
 

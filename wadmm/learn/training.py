@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
@@ -103,18 +104,14 @@ class Training:
 
     def _move(self, gradient: Array, rate: float, temperature: float, count: int) -> float:
         """A Langevin step with momentum, scaled apart for inner and outer. Return the inner's length."""
-        self._velocity *= _MOMENTUM
-        self._velocity += (1 - _MOMENTUM) * gradient
-        noise, lengths = (
-            np.random.default_rng([self._seed, count]).standard_normal(len(gradient), np.float32),
-            [],
-        )
+        noise = np.random.default_rng([self._seed, count]).random(len(gradient), np.float32)
+        lengths = []
         for index, part in enumerate((slice(self._cut), slice(self._cut, None))):
             power = gradient[part] @ gradient[part] / len(self.masses)
             self._power[index] += (1 - _MEMORY) * (power - self._power[index])
             lengths.append(length := rate / (math.sqrt(self._power[index] / (1 - _MEMORY**count)) + 1e-8))
-            self._position[part] += (
-                math.sqrt(2 * temperature * length) * noise[part] - length * self._velocity[part]
+            _advance(
+                self._position[part], self._velocity[part], gradient[part], noise[part], length, temperature
             )
         return lengths[0]
 
@@ -129,3 +126,14 @@ class Training:
         residual, masses = found.best()
         self.masses[:] = np.maximum(masses / masses.sum(), 1e-100)
         self.weights_residual = max(self.weights_residual, residual)
+
+
+@njit("void(f8[::1], f8[::1], f8[::1], f4[::1], f8, f8)", cache=True)
+def _advance(
+    position: Array, velocity: Array, gradient: Array, uniform: Array, length: float, temperature: float
+) -> None:
+    """Only the noise's variance matters for short steps, and uniform draws are cheaper than normal ones."""
+    width = math.sqrt(12 * 2 * temperature * length)
+    for k in range(len(position)):
+        velocity[k] += (1 - _MOMENTUM) * (gradient[k] - velocity[k])
+        position[k] += width * (uniform[k] - 0.5) - length * velocity[k]
