@@ -22,6 +22,7 @@ from wadmm.learn.weights import proximal_masses
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.watching import Watcher
+from wadmm.spec.problem import read_problem
 
 X, Y = twonorm(3700)
 UNSEEN, UNKNOWN = twonorm(5000, seed=1)
@@ -116,7 +117,7 @@ def test_units_and_constant_features_do_not_matter(seed):
     rows = np.c_[rng.uniform(-2, 2, (300, 2)), np.full(300, 0.1)]
     values, units = np.c_[np.sin(rows[:, 0]), rows[:, 0] * rows[:, 1]], 10 ** rng.uniform(-6, 6, 3)
     model = MeanFieldRegressor(random_state=0).fit((rows[:200] + 50) * units, values[:200] * 1e5)
-    assert model.score((rows[200:] + [50, 50, 90]) * units, values[200:] * 1e5) > 0.99
+    assert model.score(np.add(rows[200:], [50, 50, 90]) * units, values[200:] * 1e5) > 0.99
 
 
 def test_frames_and_text_labels_survive_saving():
@@ -192,6 +193,17 @@ def test_training_and_prediction_from_tables():
     for source in ([], ["other.csv"]):
         assert main(["predict", "spots.h5", *source, "-o", "again.csv"]) == 0
         assert rows_of("again.csv") == [header, *answers]
+
+
+def test_untidy_labels_and_ignored_columns():
+    clean, table = read_problem("spots.toml").run(), pd.read_csv("spots.csv")
+    table.loc[:3, "place"] = table.place[:4].str.upper() + "."
+    table.assign(remarks="none").to_csv("spots.csv", index=False)
+    with open("spots.toml", "a") as file:
+        file.write('ignore = ["Remarks"]')
+    untidy = read_problem("spots.toml").run()
+    assert untidy.labels == clean.labels
+    assert np.array_equal(untidy.predictions, clean.predictions)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,13 @@ from wadmm.runtime.dispatch import Venue
 
 
 def learn_from(
-    train: Raster, target: str, task: str | None, predict: Raster | None, recipe: Recipe, **venue: Any
+    train: Raster,
+    target: str,
+    ignore: list[str],
+    task: str | None,
+    predict: Raster | None,
+    recipe: Recipe,
+    **venue: Any,
 ) -> Network:
     """Fit the column ``target`` to the others. By default text is classified, and numbers regressed."""
     assert train.columns is not None
@@ -30,13 +36,12 @@ def learn_from(
         )
     classify = task == "classify" or bool(words)
     if classify and not (labels % 1).any():
-        labels = np.array(words)[labels.astype(int)] if words else labels.astype(int)
-    if not (features := [column for column in train.columns if column != name]):
+        labels = _respelled(words, labels.astype(int))[labels.astype(int)] if words else labels.astype(int)
+    unused = {name, *(_named(each, train) for each in ignore)}
+    if not (features := [column for column in train.columns if column not in unused]):
         raise InputError(f"train has no column but {name!r}")
-    asked = None if predict is None else columns(predict, features)
-    network = fit(
-        columns(train, features), labels, classify, recipe, Venue(**venue), features=features, target=name
-    )
+    rows, asked = columns(train, features), None if predict is None else columns(predict, features)
+    network = fit(rows, labels, classify, recipe, Venue(**venue), features=features, target=name)
     return (
         replace(network, predictions=network.outputs(asked))
         if asked is not None and isinstance(network, Network)
@@ -51,7 +56,9 @@ def columns(table: Raster, names: list[str]) -> Array:
     for name in found:
         if words := table.columns[name]:
             odd = next((word for word in words if not word.replace(".", "").isdigit()), words[0])
-            raise InputError(f"the feature {name!r} holds text, such as {odd!r}: features must be numbers")
+            raise InputError(
+                f"the feature {name!r} holds text, such as {odd!r}: make it numbers, or ignore it"
+            )
     return table.values[:, [list(table.columns).index(name) for name in found]].astype(float)
 
 
@@ -68,6 +75,13 @@ def write_predictions(path: PathLike, network: Network, outputs: Array) -> None:
         writer.writerows(
             [*map(_inert, answer), *row] for answer, row in zip(answers.tolist(), chances, strict=True)
         )
+
+
+def _respelled(words: list[str], codes: Array) -> Array:
+    """Each label in its commonest spelling. Case still tells short codes apart, such as a and A."""
+    keys = [word.casefold().rstrip(".") if len(word) > 2 else word for word in words]
+    commonest = {keys[code]: words[code] for code in np.argsort(np.bincount(codes, minlength=len(words)))}
+    return np.array([commonest[key] for key in keys])
 
 
 def _inert(cell: Any) -> Any:

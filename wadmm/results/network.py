@@ -89,5 +89,9 @@ class Network(Measured):
             left.semilogy(np.arange(len(self.risks)), self.risks, color="firebrick")
             left.set(xlabel="step", ylabel="training risk, for targets of unit variance")
             right.plot(np.sort(self.mass)[::-1] * len(self.mass), ".", color="firebrick")
-            right.set(xlabel="neuron, heaviest first", ylabel="mass, over the mean", ylim=(0, None))
+            right.set(
+                xlabel="neuron, heaviest first",
+                ylabel="mass, over the mean",
+                ylim=(0, 1.1 * self.mass.max() * len(self.mass)),
+            )
         return figure

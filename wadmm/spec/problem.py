@@ -95,7 +95,8 @@ class Problem:
             target, task = table.pop("target"), table.pop("task", None)
             if task is not None:
                 task = known("task", task.lower(), ("classify", "regress"))
-            return partial(learn_from, train, target, task, predict and _records(predict), Recipe(**table))
+            ignore, asked = list(map(str, table.pop("ignore", ()))), predict and _records(predict)
+            return partial(learn_from, train, target, ignore, task, asked, Recipe(**table))
 
     def _pose(self) -> Callable[..., Any]:
         options = dict(self.document.get("solver", {}))

@@ -26,7 +26,9 @@ NUMBER, WHOLE, TEXT, FLAG, LIST = (
     "true or false",
     "a number or a list",
 )
+NAMES = "a list of names"
 _TYPES: dict[str, tuple[type, ...]] = {
+    NAMES: (list,),
     **{NUMBER: (int, float), WHOLE: (int,), TEXT: (str,), FLAG: (bool,), LIST: (int, float, bool, list)},
     **{
         FIELD: (int, float, list, str, dict),
@@ -49,7 +51,14 @@ TABLES = {
         "spacing": LIST,
     },
     "flow": {"initial": FIELD, "times": TIMES},
-    "learn": {"train": FILE, "target": TEXT, "task": TEXT, "predict": FILE, "weighting": TEXT}
+    "learn": {
+        "train": FILE,
+        "target": TEXT,
+        "ignore": NAMES,
+        "task": TEXT,
+        "predict": FILE,
+        "weighting": TEXT,
+    }
     | dict.fromkeys(("n_neurons", "n_steps", "weight_steps", "random_state"), WHOLE)
     | dict.fromkeys(("learning_rate", "decay", "epsilon"), NUMBER),
 }
