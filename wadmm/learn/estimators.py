@@ -17,6 +17,7 @@ from wadmm.results.result import load
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.dispatch import Venue
 from wadmm.runtime.pool import Pool
+from wadmm.runtime.threads import blas_limited_to
 from wadmm.runtime.watching import Callback
 from wadmm.runtime.world import everyone
 
@@ -129,7 +130,8 @@ class _MeanField(BaseEstimator):
         check_is_fitted(self)
         with _as_input_errors():
             rows = validate_data(self, X, reset=False)
-        return self.network_.outputs(rows, self.weighted)
+        with blas_limited_to(1):  # its threads gain little here, and would spin against the next fit's
+            return self.network_.outputs(rows, self.weighted)
 
     def _adopt(self, network: Network) -> Self:
         self.network_, self.weights_, self.risk_curve_ = network, network.mass, network.risks
