@@ -135,7 +135,7 @@ class Corrected(Splitting):
         for copy in self._copies:
             slope += copy.slope
             apart = np.maximum(apart, np.abs(np.exp(copy.log_mass) - consensus).sum())
-        self._slope = self.comm.sum(self.support.masked(slope, 0))
+        self._slope = self._mirrors.imposed(self.comm.sum(self.support.masked(slope, 0)))
         parts = {"consensus": self.comm.max(np.array([apart]))[0]}
         if transports.is_step:  # its start is seeded, and only cells that hold mass matter
             scale = self._penalties.stiffness + self.support.local.stiffness(consensus) + transports.penalty
