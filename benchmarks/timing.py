@@ -1,5 +1,6 @@
 """Clocks and formats."""
 
+import re
 import subprocess
 import sys
 import time
@@ -33,8 +34,8 @@ def time_and_memory(code, ranks=None, **environment):
     elapsed, output = fastest(
         lambda: python("-c", f"{code}\n{report}", ranks=ranks, **environment), budget=1e-9
     )
-    peaks = [float(line.split()[1]) for line in output.splitlines() if line.startswith("peak")]
-    return elapsed, peaks, " ".join(line for line in output.splitlines() if not line.startswith("peak"))
+    parts = re.split(r"peak ([\d.]+)\n", output)  # one rank's report may land inside another's line
+    return elapsed, list(map(float, parts[1::2])), " ".join("".join(parts[::2]).split())
 
 
 def seconds(value):
