@@ -44,8 +44,8 @@ class Venue:
     @property
     def size(self) -> int:
         """How many ranks the job will have."""
-        if not isinstance(self.ranks, Rehearsal) and (self.comm is not None or world_place()[1] > 1):
-            return (mpi().wrap() if self.comm is None else mpi().wrap(self.comm)).size
+        if not isinstance(self.ranks, Rehearsal) and (comm := self._launched()):
+            return comm.size
         return self.ranks.size if isinstance(self.ranks, Pool) else self.ranks or 1
 
     def run(self, job: Job[Any], items: Sequence[Any], costs: Sequence[float]) -> Any:
@@ -66,10 +66,15 @@ class Venue:
             path.unlink(missing_ok=True)
         return result
 
+    def _launched(self) -> Any:
+        """The ranks that are already making this call together, or None."""
+        if self.comm is not None:
+            return mpi().wrap(self.comm)
+        return mpi().wrap() if world_place()[1] > 1 else None
+
     def _run(self, job: Job[Any], shares: Callable[[int], list[Any]], checkpoint: Path | None) -> Any:
         with closing(Watcher(self.progress, self.callback)) as watcher:
-            if self.comm is not None or world_place()[1] > 1:
-                comm = mpi().wrap() if self.comm is None else mpi().wrap(self.comm)
+            if comm := self._launched():
                 with limited_to(comm.threads), failing_together(comm):
                     return job(Driver(comm, watcher, checkpoint), shares(comm.size)[comm.rank])
             if isinstance(self.ranks, Pool):
