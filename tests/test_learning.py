@@ -195,6 +195,14 @@ def test_training_and_prediction_from_tables():
         assert rows_of("again.csv") == [header, *answers]
 
 
+@pytest.mark.parametrize("name", ["spots.csv", "new-spots.csv"])
+def test_predictions_never_replace_an_input(name, capsys):
+    before = rows_of(name)
+    assert main(["run", "spots.toml", "-o", name]) == 2
+    assert "would be overwritten" in capsys.readouterr().err
+    assert rows_of(name) == before
+
+
 def test_untidy_labels_and_ignored_columns():
     clean, table = read_problem("spots.toml").run(), pd.read_csv("spots.csv")
     table.loc[:3, "place"] = table.place[:4].str.upper() + "."

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from wadmm.cli import solving
-from wadmm.errors import InputError
 from wadmm.files.arrays import Raster, read_array
+from wadmm.files.atomic import check_apart
 from wadmm.files.export import ENDINGS, check_fit, write_array
 from wadmm.problems.barycenter import barycenter
 from wadmm.results.report import Report
@@ -52,9 +52,7 @@ def run(options: argparse.Namespace) -> None:
     exports = [path for path in options.output if path.suffix.lower() not in RESULT_ENDINGS]
     inputs = [Lazy(_read, path, options.invert, options.spacing, exports) for path in options.inputs]
     settings = {name: getattr(options, name) for name in ("weights", "epsilon", "debias", "tol", "max_iter")}
-    for output in options.output:
-        if output.resolve() in map(Path.resolve, options.inputs):
-            raise InputError(f"{output} is an input, and would be overwritten: choose another name for -o")
+    check_apart(options.output, options.inputs)
 
     def work(ranks: Pool | None) -> Report:
         solution, shortfall = solving.best_effort(partial(barycenter, inputs, ranks=ranks, **settings))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wadmm.errors import InputError
 from wadmm.files.arrays import read_records
-from wadmm.files.atomic import check_ending
+from wadmm.files.atomic import check_apart, check_ending
 from wadmm.learn.records import columns, write_predictions
 from wadmm.results.network import Network
 from wadmm.results.result import load
@@ -28,8 +28,7 @@ def run(options: argparse.Namespace) -> None:
         raise InputError(f"{options.network} holds no predictions: give a file of rows")
     outputs = network.predictions
     if options.rows:
-        if options.rows.resolve() == options.output.resolve():
-            raise InputError(f"{options.rows} would be overwritten: choose another name for -o")
+        check_apart([options.output], [options.rows])
         table = read_records(options.rows)
         with at(str(options.rows)):
             outputs = network.outputs(

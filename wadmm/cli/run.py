@@ -2,12 +2,13 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from wadmm.cli import solving
 from wadmm.errors import InputError
-from wadmm.files.atomic import PathLike
+from wadmm.files.atomic import PathLike, check_apart
 from wadmm.learn.records import write_predictions
 from wadmm.results.report import Report
 from wadmm.results.result import RESULT_ENDINGS
@@ -45,6 +46,7 @@ def run(options: argparse.Namespace) -> None:
     options.output = options.output or [Path(options.problem.with_suffix(".h5").name)]
     if options.checkpoint and options.checkpoint.resolve() in map(Path.resolve, options.output):
         raise InputError(f"{options.checkpoint} cannot be both the checkpoint and the result")
+    check_apart(options.output, list(_files(problem.document)))
     stream = next((path for path in options.output if path.suffix.lower() in RESULT_ENDINGS), None)
     checkpoint = options.checkpoint and Checkpoint(options.checkpoint, keep=True)
 
@@ -67,3 +69,12 @@ def run(options: argparse.Namespace) -> None:
     solving.solve_and_deliver(options, work, solving.ENDINGS + extra)
     if checkpoint and is_root():
         options.checkpoint.unlink(missing_ok=True)
+
+
+def _files(part: object) -> Iterator[Path]:
+    """The files that this part of a problem's document names."""
+    if isinstance(part, Path):
+        yield part
+    elif isinstance(part, dict | list):
+        for member in part.values() if isinstance(part, dict) else part:
+            yield from _files(member)

@@ -31,6 +31,13 @@ def check_ending(path: PathLike, endings: Collection[str]) -> str:
     raise InputError(f"cannot write {path}: its name must end in one of {', '.join(endings)}")
 
 
+def check_apart(outputs: Collection[Path], inputs: Collection[Path]) -> None:
+    """Refuse to write over any of the inputs."""
+    for output in outputs:
+        if output.resolve() in map(Path.resolve, inputs):
+            raise InputError(f"{output} is an input, and would be overwritten: choose another name for -o")
+
+
 def publish(draft: Path, path: Path) -> None:
     """Put a finished draft in the place of ``path``, once it is on the disk."""
     with draft.open("rb") as written:
