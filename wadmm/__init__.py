@@ -1,6 +1,13 @@
 """Distributed Wasserstein consensus ADMM: minimise a sum of functionals over probability measures."""
 
 from wadmm import learn
+from wadmm.bridges.bridge import bridge
+from wadmm.dynamics.torus import Torus
+from wadmm.results.bridge import Bridge
+from wadmm.bridges.kuramoto import Kuramoto, VonMises
+from wadmm.problems.propagate import propagate
+from wadmm.results import torus_bridge as _torus_bridge
+from wadmm.bridges.steer import steer
 from wadmm.errors import InputError, LaunchError, NotConverged, RankError, ServiceError, StorageError
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.distance import distance
@@ -31,6 +38,13 @@ from wadmm.summands.transport import Transport
 from wadmm.version import __version__
 
 __all__ = [
+    "Bridge",
+    "Torus",
+    "bridge",
+    "Kuramoto",
+    "VonMises",
+    "propagate",
+    "steer",
     "Client",
     "Cloud",
     "Congestion",

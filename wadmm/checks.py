@@ -30,10 +30,12 @@ def positive(name: str, value: Any) -> float | None:
     return None if value is None else number(name, value, above=0)
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
-    """A whole number, no less than ``least``."""
+def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """A whole number, from ``least`` to ``most``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    if int(value) > most:
+        raise InputError(f"{name} is {value:,}, which is over the limit of {most:,}")
     return int(value)
 
 

@@ -8,13 +8,17 @@ from wadmm.checks import Array
 
 
 def conjugate_gradients(
-    product: Callable[[Array], Array], right: Array, diagonal: Array, reduction: float, most: int
+    product: Callable[[Array], Array],
+    right: Array,
+    precondition: Callable[[Array], Array],
+    reduction: float,
+    most: int,
 ) -> Array:
-    """Solve ``product(x) = right`` row by row, preconditioned by ``diagonal``.
+    """Solve ``product(x) = right`` row by row.
 
     Stop when every residual has shrunk by the factor ``reduction``, or after ``most`` products.
     """
-    solution, residual, direction = np.zeros_like(right), right.copy(), right / diagonal
+    solution, residual, direction = np.zeros_like(right), right.copy(), precondition(right)
     size = _dots(residual, direction)
     enough = reduction**2 * size + 1e-280
     for _ in range(most):
@@ -24,7 +28,7 @@ def conjugate_gradients(
         )
         solution += length * direction
         residual -= length * curved
-        scaled = residual / diagonal
+        scaled = precondition(residual)
         size, before = _dots(residual, scaled), size
         if (size <= enough).all():
             break

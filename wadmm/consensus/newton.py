@@ -37,7 +37,9 @@ def newton_step(f: Conjugate, multiplier: Array, stiffness: Array | float) -> Ar
     """A step p towards the minimum of f(v + p) − ⟨multiplier, p⟩ + ½Σ stiffness·p², by Newton-CG."""
     downhill = multiplier - f.marginal
     diagonal = f.marginal + (stiffness + 1e-250)
-    step = conjugate_gradients(lambda p: f.curvature(p) + stiffness * p, downhill, diagonal, 0.2, most=10)
+    step = conjugate_gradients(
+        lambda p: f.curvature(p) + stiffness * p, downhill, lambda r: r / diagonal, 0.2, most=10
+    )
     if np.abs(step).max() < _ALWAYS_ACCEPTED:
         return step
     np.clip(step, -_LARGEST_STEP, _LARGEST_STEP, out=step)

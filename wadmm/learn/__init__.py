@@ -1,6 +1,11 @@
-"""Mean-field learning: a network with one hidden layer is a measure over neurons."""
+"""Learning from data: mean-field networks, and stochastic differential equations."""
 
 from typing import Any
+
+from wadmm.learn.sde import fit_sde
+from wadmm.learn.trajectories import read_trajectories
+
+__all__ = ["MeanFieldClassifier", "MeanFieldRegressor", "fit_sde", "read_trajectories"]
 
 
 def __getattr__(name: str) -> Any:

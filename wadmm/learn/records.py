@@ -26,7 +26,7 @@ def learn_from(
 ) -> Network:
     """Fit the column ``target`` to the others. By default text is classified, and numbers regressed."""
     assert train.columns is not None
-    name = _named(target, train)
+    name = column_named(target, train)
     labels, words = train.values[:, list(train.columns).index(name)].astype(float), train.columns[name]
     if words and task == "regress":
         raise InputError(f"the column {name!r} holds text, so the task must be 'classify'")
@@ -37,7 +37,7 @@ def learn_from(
     classify = task == "classify" or bool(words)
     if classify and not (labels % 1).any():
         labels = _respelled(words, labels.astype(int))[labels.astype(int)] if words else labels.astype(int)
-    unused = {name, *(_named(each, train) for each in ignore)}
+    unused = {name, *(column_named(each, train) for each in ignore)}
     if not (features := [column for column in train.columns if column not in unused]):
         raise InputError(f"train has no column but {name!r}")
     rows, asked = columns(train, features), None if predict is None else columns(predict, features)
@@ -52,12 +52,12 @@ def learn_from(
 def columns(table: Raster, names: list[str]) -> Array:
     """These columns, in this order, whatever the table's order and letter case."""
     assert table.columns is not None
-    found = [_named(name, table) for name in names]
+    found = [column_named(name, table) for name in names]
     for name in found:
         if words := table.columns[name]:
             odd = next((word for word in words if not word.replace(".", "").isdigit()), words[0])
             raise InputError(
-                f"the feature {name!r} holds text, such as {odd!r}: make it numbers, or ignore it"
+                f"the column {name!r} holds text, such as {odd!r}: make it numbers, or ignore it"
             )
     return table.values[:, [list(table.columns).index(name) for name in found]].astype(float)
 
@@ -89,7 +89,7 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@" else cell
 
 
-def _named(name: str, table: Raster) -> str:
+def column_named(name: str, table: Raster) -> str:
     names = list(table.columns or ())
     matches = (
         [name] if name in names else [each for each in names if each.casefold() == name.strip().casefold()]

@@ -69,7 +69,7 @@ def flow(
         _evolve,
         grid=space,
         initial=start,
-        times=_checked_times(times),
+        times=checked_times(times),
         settings=settings,
         output=output,
         strict=strict,
@@ -78,7 +78,7 @@ def flow(
     return Venue(ranks, comm, progress, callback, checkpoint).run(job, [*listed, None], costs)
 
 
-def _checked_times(times: ArrayLike) -> Array:
+def checked_times(times: ArrayLike) -> Array:
     array = np.atleast_1d(checks.finite_array("times", times)).copy()
     if array.ndim > 1 or not array.size:
         raise InputError(f"times must be a list of one or more times, but has shape {array.shape}")

@@ -1,5 +1,6 @@
 """Pictures of a trajectory."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,20 +27,29 @@ def panels(trajectory: Any, path: PathLike | None) -> Figure:
 
 def animate(trajectory: Any, path: Any) -> Figure:
     """A GIF of the density beside the energy, each frame to its own scale."""
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    marker = draw_energy(right, trajectory, np.zeros(1, int))
+
+    def draw(index: int) -> None:
+        left.clear()
+        draw_snapshot(left, trajectory, index)
+        marker.set_data(trajectory.times[[index]], trajectory.energy[[index]])
+
+    if trajectory.writes:
+        write_frames(figure, path, draw, _evenly(len(trajectory.times), _FRAMES))
+    return figure
+
+
+def write_frames(figure: Figure, path: PathLike, draw: Callable[[Any], None], frames: Array) -> None:
     from matplotlib.animation import PillowWriter
 
-    figure, writer = Figure(figsize=(9, 3.8), layout="constrained"), PillowWriter(fps=10)
-    left, right = figure.subplots(1, 2)
-    if trajectory.writes:
-        marker = draw_energy(right, trajectory, np.zeros(1, int))
-        with replacing(path) as draft, writer.saving(figure, draft, dpi=80):
-            for index in _evenly(len(trajectory.times), _FRAMES):
-                left.clear()
-                draw_snapshot(left, trajectory, index)
-                marker.set_data(trajectory.times[[index]], trajectory.energy[[index]])
-                writer.grab_frame()
-                figure.set_layout_engine("none")
-    return figure
+    writer = PillowWriter(fps=10)
+    with replacing(path) as draft, writer.saving(figure, draft, dpi=80):
+        for frame in frames:
+            draw(frame)
+            writer.grab_frame()
+            figure.set_layout_engine("none")
 
 
 def draw_snapshot(axes: Any, trajectory: Any, index: int) -> None:

@@ -18,6 +18,7 @@ from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import Space
 
 COLOURS = colormaps["YlOrRd"].with_extremes(bad="grey")
+SIZES = colormaps["viridis"].with_extremes(bad="white")
 
 
 @contextmanager
@@ -36,16 +37,16 @@ def canvas(path: PathLike | None, size: tuple[float, float], writes: bool = True
             figure.savefig(draft, dpi=110)
 
 
-def draw_density(axes: Axes, space: Space, density: Array, colour_bar: bool = True, **style: Any) -> None:
+def draw_density(
+    axes: Axes, space: Space, density: Array, colour_bar: bool = True, label: str = "density", **style: Any
+) -> None:
     """A curve in one dimension and a map in two. Further axes are integrated out, or for a cloud left out."""
     if isinstance(space, Cost) or len(space.coords) == 1:
         x = np.arange(space.size) if isinstance(space, Cost) else space.coords[0]
         axes.plot(np.sort(x), density[np.argsort(x)], color="firebrick")
-        axes.set(
-            xlabel="site" if isinstance(space, Cost) else "x", ylabel="density", ylim=(0, style.get("vmax"))
-        )
+        axes.set(xlabel="site" if isinstance(space, Cost) else "x", ylabel=label, ylim=(0, style.get("vmax")))
         return
-    style |= {"cmap": COLOURS, "vmin": 0}
+    style = {"cmap": COLOURS, "vmin": 0} | style
     axes.set(xlabel="x", ylabel="y")
     if isinstance(space, Grid):
         plane = density.sum(tuple(range(2, density.ndim))) * space.spacing[2:].prod()
@@ -60,7 +61,7 @@ def draw_density(axes: Axes, space: Space, density: Array, colour_bar: bool = Tr
         x, y = space.points[order, :2].T
         drawn = axes.scatter(x, y, c=density[order], s=min(60, 3e4 / space.size), **style)
     if colour_bar:
-        label = "density" if density.ndim <= 2 else "marginal density"
+        label = label if density.ndim <= 2 else f"marginal {label}"
         axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=label)
 
 

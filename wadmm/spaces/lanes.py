@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
 from wadmm.checks import Array
@@ -91,9 +92,9 @@ _times_two_to = _instruction(_LANES, _add_to_exponent)
 _plus_exponent = _instruction(_LANES, _exponent_onto)
 
 
-def _address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, operands: Any, kind: Any = _FLOATS) -> Any:
     array = context.make_array(signature.args[0])(context, builder, operands[0])
-    return builder.bitcast(builder.gep(array.data, [operands[1]]), _FLOATS.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [operands[1]]), kind.as_pointer())
 
 
 @intrinsic
@@ -114,6 +115,45 @@ def store(typing: Any, array: Any, start: Any, value: Any) -> Any:
         builder.store(operands[2], _address(context, builder, signature, operands), align=8)
 
     return types.void(array, types.intp, _LANES), generate
+
+
+def _masked(builder: Any, name: str, result: Any, before: list[Any], count: Any, after: list[Any]) -> Any:
+    first = builder.insert_element(_BITS(ir.Undefined), count, ir.IntType(32)(0))
+    counts = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    operands = [
+        *before,
+        ir.IntType(32)(4),
+        builder.icmp_signed("<", _BITS(list(range(WIDTH))), counts),
+        *after,
+    ]
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.p0"), operands)
+
+
+@intrinsic
+def load_some(typing: Any, array: Any, start: Any, count: Any) -> Any:
+    """Like `load`, also from float32, but lanes past the first ``count`` are zero and touch no memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        kind = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        address = _address(context, builder, signature, operands, kind)
+        values = _masked(
+            builder, f"load.v8f{array.dtype.bitwidth}", kind, [address], operands[2], [kind(None)]
+        )
+        return values if kind == _FLOATS else builder.fpext(values, _FLOATS)
+
+    return _LANES(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_some(typing: Any, array: Any, start: Any, count: Any, value: Any) -> Any:
+    """Like `store`, for the first ``count`` lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        address = _address(context, builder, signature, operands)
+        _masked(builder, "store.v8f64", ir.VoidType(), [operands[3], address], operands[2], [])
+
+    return types.void(array, types.intp, types.intp, _LANES), generate
 
 
 inlined = njit(forceinline=True, error_model="numpy")

@@ -14,7 +14,7 @@ def pooled(masses: Array, fine: Grid, coarse: Grid) -> Array:
     for axis, (old, new) in enumerate(zip(fine.shape, coarse.shape, strict=True), 1):
         if old != new:
             edges = np.arange(new + 1) * old / new
-            cells = edges[:-1].astype(int) + np.arange(2 if old == 2 * new else 3)[:, None]
+            cells = edges[:-1].astype(int) + np.arange(-(-old // new) + bool(old % new))[:, None]
             overlaps = np.maximum(np.minimum(cells + 1, edges[1:]) - np.maximum(cells, edges[:-1]), 0)
             values = _combined(values, axis, np.minimum(cells, old - 1), overlaps)
     return values.reshape(len(masses), -1)

@@ -120,7 +120,7 @@ class Space(ABC):
 
     def jitter(self, cells: Array, rng: np.random.Generator) -> Array:
         """One random point in each of the given cells, as rows."""
-        return self.points[cells]
+        return np.stack([axis.ravel()[cells] for axis in self.coords], axis=-1)
 
 
 def evaluate(name: str, function: Function, coords: tuple[Array, ...]) -> Array:

@@ -1,0 +1,1 @@
+"""Steering one measure into another."""

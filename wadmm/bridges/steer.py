@@ -1,0 +1,206 @@
+"""Steering a system that need not be affine in its control."""
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wadmm import checks
+from wadmm.bridges.endpoints import end_masses
+from wadmm.bridges.marginals import marginal_distance, spread
+from wadmm.bridges.patience import Patient
+from wadmm.checks import Array
+from wadmm.consensus.iteration import Consensus
+from wadmm.dynamics.plant import Plant
+from wadmm.errors import InputError
+from wadmm.files.atomic import PathLike
+from wadmm.results.steered_bridge import ACTIVE, SteeredBridge
+from wadmm.runtime.checkpoints import Keeper
+from wadmm.runtime.dispatch import Venue
+from wadmm.runtime.driver import Driver
+from wadmm.runtime.pool import Pool
+from wadmm.runtime.threads import blas_limited_to
+from wadmm.runtime.watching import Callback
+from wadmm.spaces.fields import Field, Samples, cell_masses
+from wadmm.spaces.grid import Grid
+from wadmm.spaces.resampling import interpolated, pooled
+
+if TYPE_CHECKING:
+    from wadmm.bridges.steering import Prices
+
+_PATIENCE = 120  # iterations
+_CHECKED_PATHS = 8192
+_CLOSE, _FAR = 0.06, 0.3  # distances of the closed loop from the target, over the target's spread
+_FINER, _MOST_WORK = 1.5, 2e9  # table entries in one sweep
+
+
+def steer(
+    space: Grid,
+    initial: Field | Samples,
+    final: Field | Samples,
+    horizon: float,
+    *,
+    drift: Any,
+    diffusion: Any,
+    controls: ArrayLike,
+    tol: float = 1e-2,
+    max_iter: int = 400,
+    strict: bool = True,
+    ranks: int | Pool | None = None,
+    comm: Any = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+    checkpoint: PathLike | None = None,
+) -> SteeredBridge:
+    """Minimise E∫½|u|²dt for dx = f dt + √(2D) dw, from ``initial`` to ``final``, between reflecting walls.
+
+    Args:
+        space: a grid of one or two axes.
+        drift: f, as ``drift(t, *x, *u)`` giving one array for each axis.
+        diffusion: D, in the same way, or as constants. One value may serve both axes.
+        controls: (low, high) for each of one or two inputs.
+        tol: the L1 distance from ``final``, and the cost's relative distance from its lower bound.
+
+    The other arguments are as for `solve`.
+    """
+    if not isinstance(space, Grid) or len(space.shape) > 2:
+        raise InputError(f"space must be a Grid of one or two axes to steer on, not {space!r}")
+    bounds = np.atleast_2d(checks.finite_array("controls", controls)).copy()
+    if bounds.shape not in ((1, 2), (2, 2)) or (bounds[:, 0] >= bounds[:, 1]).any():
+        raise InputError(f"controls must be one or two pairs (low, high), with low < high, not {controls!r}")
+    job = partial(
+        _steer,
+        grid=space,
+        plant=Plant(drift, diffusion, bounds, checks.number("horizon", horizon, above=0)),
+        initial=initial,
+        final=final,
+        tol=checks.number("tol", tol, least=0),
+        max_iter=checks.count("max_iter", max_iter),
+        strict=strict,
+    )
+    venue = Venue(ranks, comm, progress, callback, checkpoint)
+    return venue.run(job, range(venue.size), [1.0] * venue.size)
+
+
+def _steer(
+    driver: Driver, share: Any, grid: Grid, plant: Plant, initial: Any, final: Any, tol: float, max_iter: int, strict: bool
+) -> SteeredBridge:
+    """Solve, and then again on finer cells for as long as the closed loop misses the target."""
+    comm = driver.comm
+    with comm.agreeing():
+        ends = end_masses(grid, initial, final)
+        probes = plant.table(grid.points[:: 1 + grid.size // 99], np.linspace(*plant.bounds.T, 5), 3)
+    data = {"horizon": plant.horizon, "controls": plant.bounds, "ends": list(ends), "plant": probes}
+    saved, width = driver.resume(lambda: {"space": grid.record()} | data), spread(grid, ends[1])
+    with blas_limited_to(1):
+        inner, prices = _resumed(saved, grid) if saved else (grid, _warm(driver, grid, plant, *ends))
+        while True:
+            with comm.agreeing():
+                masses = [_on(inner, *pair, grid) for pair in zip((initial, final), ends, strict=True)]
+            result, fault = _solve(driver, grid, inner, plant, masses, prices, tol, max_iter, saved)
+            if not result.converged:
+                return result.or_raise(fault, strict)
+            reached = np.histogramdd(result.simulate(_CHECKED_PATHS, 0, times=[plant.horizon]).states[0], inner.shape, inner.bounds)[0]
+            miss = marginal_distance(inner, reached, masses[1], power=1)
+            result.closed_loop_distance = miss = float(comm.broadcast(np.array([miss]))[0])
+            work = result.settings["steps"] * result.table[0].size * _FINER ** (2 + len(grid.shape))
+            if miss < _CLOSE * width or work > _MOST_WORK:
+                break
+            finer = Grid(grid.bounds, [math.ceil(_FINER * cells) for cells in inner.shape], grid.periodic)
+            inner, prices, saved = finer, prices.moved(inner, finer), None
+    result.converged = miss < _FAR * width
+    fault = f"the policy reaches the target on the grid, but in closed loop it ends {miss:.3g} away. Use more cells."
+    return result.or_raise(None if result.converged else fault, strict)
+
+
+def _solve(
+    driver: Driver, grid: Grid, inner: Grid, plant: Plant, ends: list[Array], prices: "Prices", tol: float, max_iter: int, saved: Keeper | None
+) -> tuple[SteeredBridge, str | None]:
+    from wadmm.bridges.steering import Steering
+
+    steering = Steering(driver.comm, inner, plant, ends[0], ends[1], prices, tol)
+    iteration = Patient(steering, tol, max_iter, _PATIENCE, lambda: steering.hopeless)
+    if saved:
+        iteration.restore(saved)
+    stopped = driver.run(iteration)
+    if not iteration.converged:
+        driver.save()
+    saturation, frames = steering.saturation(), 256 if len(grid.shape) == 1 else 64
+    times, masses, values = steering.strip.frames(ends[0].ravel(), prices.values, prices.softness, frames)
+    result = SteeredBridge(
+        space=grid,
+        horizon=plant.horizon,
+        cost=steering.cost,
+        lower_bound=steering.bound,
+        distance=steering.distance,
+        closed_loop_distance=math.nan,
+        saturation=saturation,
+        levels=prices.levels,
+        softness=float(prices.softness),
+        table=steering.strip.whole_table(),
+        times=times,
+        masses=masses.reshape(-1, *inner.shape),
+        values=values.reshape(-1, *inner.shape),
+        converged=iteration.converged,
+        residual=iteration.residual,
+        iterations=iteration.count,
+        history=iteration.history(),
+        settings={"steps": steering.strip.steps, "tol": tol, "max_iter": max_iter, "ranks": driver.comm.size},
+        problem=[],
+        writer=driver.comm.is_root,
+    )
+    return result, None if iteration.converged or stopped or tol == 0 else _shortfall(result, iteration.given_up)
+
+
+def _on(inner: Grid, measure: Any, mass: Array, grid: Grid) -> Array:
+    """A measure on finer cells."""
+    if inner == grid:
+        return mass
+    if not callable(measure):
+        measure = interpolated(np.sqrt(mass)[None], grid, inner).reshape(inner.shape).clip(0) ** 2
+    return cell_masses("a measure", measure, inner).reshape(inner.shape)
+
+
+def _warm(driver: Driver, grid: Grid, plant: Plant, initial: Array, final: Array) -> "Prices":
+    """A start from half as many cells on each axis, if those can still hold the target."""
+    from wadmm.bridges.steering import Prices, Steering
+
+    shape = [cells // 2 for cells in grid.shape]
+    if min(shape) < (60 if len(shape) == 1 else 20):
+        return Prices.first(grid, plant)
+    coarse = Grid(grid.bounds, shape, grid.periodic)
+    ends = [pooled(mass[None], grid, coarse).reshape(shape) for mass in (initial, final)]
+    if ends[1].max() > 0.4 ** len(shape):
+        return Prices.first(grid, plant)
+    steering = Steering(
+        driver.comm, coarse, plant, *ends, prices := _warm(driver, coarse, plant, *ends), 3e-2
+    )
+    driver.run_nested(rough := Consensus(steering, 3e-2, 50))
+    if not rough.residual < 0.1:
+        return Prices.first(grid, plant)
+    return prices.moved(coarse, grid)
+
+
+def _resumed(saved: Keeper, grid: Grid) -> tuple[Grid, "Prices"]:
+    from wadmm.bridges.steering import Prices
+
+    state = saved.read(["prices", "levels", "tuning"])
+    softness, damping, placings = state["tuning"].tolist()
+    prices = Prices(state["prices"].ravel(), list(state["levels"]), softness, damping, int(placings))
+    return Grid(grid.bounds, state["prices"].shape, grid.periodic), prices
+
+
+def _shortfall(result: SteeredBridge, given_up: bool) -> str:
+    reached = (
+        f"a distance of {result.distance:.3g} from it in W₂, and {result.history['target'][-1]:.2g} in L1"
+    )
+    if not given_up:
+        return f"steering stopped after {result.iterations} iterations with residual {result.residual:.2g}, short of the target by {reached}. Raise max_iter, or loosen tol."
+    bounds = [
+        f"the {('low', 'high')[side]} bound of input {j}"
+        for j, side in np.argwhere(result.saturation >= ACTIVE)
+    ]
+    limit = f", against {' and '.join(bounds)}" if bounds else ""
+    return f"the target is unreachable: the policy came to {reached}{limit}. Widen the controls or the target, lengthen the horizon, or use more cells."

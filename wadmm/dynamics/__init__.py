@@ -1,0 +1,1 @@
+"""Stochastic differential equations, as chains on a grid and as sample paths."""
