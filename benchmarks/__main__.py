@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ["steady", "accuracy", "barycenters", "flows", "learning", "service"]
+SUITES = ["steady", "accuracy", "barycenters", "flows", "bridges", "learning", "service"]
 
 print("| Benchmark | wadmm | Compared with | Result | Target |\n|---|---|---|---|---|")
 for choice in sys.argv[1:] or SUITES:

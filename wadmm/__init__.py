@@ -2,17 +2,16 @@
 
 from wadmm import learn
 from wadmm.bridges.bridge import bridge
-from wadmm.dynamics.torus import Torus
-from wadmm.results.bridge import Bridge
 from wadmm.bridges.kuramoto import Kuramoto, VonMises
-from wadmm.problems.propagate import propagate
-from wadmm.results import torus_bridge as _torus_bridge
 from wadmm.bridges.steer import steer
+from wadmm.dynamics.torus import Torus
 from wadmm.errors import InputError, LaunchError, NotConverged, RankError, ServiceError, StorageError
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.distance import distance
 from wadmm.problems.flow import flow
+from wadmm.problems.propagate import propagate
 from wadmm.problems.solve import solve
+from wadmm.results.bridge import Bridge
 from wadmm.results.network import Network
 from wadmm.results.result import load
 from wadmm.results.solution import Solution
@@ -39,12 +38,6 @@ from wadmm.version import __version__
 
 __all__ = [
     "Bridge",
-    "Torus",
-    "bridge",
-    "Kuramoto",
-    "VonMises",
-    "propagate",
-    "steer",
     "Client",
     "Cloud",
     "Congestion",
@@ -53,6 +46,7 @@ __all__ = [
     "Grid",
     "InputError",
     "Interaction",
+    "Kuramoto",
     "LaunchError",
     "Lazy",
     "Likelihood",
@@ -68,17 +62,22 @@ __all__ = [
     "State",
     "StorageError",
     "Summand",
+    "Torus",
     "Trajectory",
     "Transport",
+    "VonMises",
     "__version__",
     "barycenter",
+    "bridge",
     "check_summand",
     "distance",
     "flow",
     "is_root",
     "learn",
     "load",
+    "propagate",
     "solve",
+    "steer",
 ]
 
 _world.guard_script()

@@ -8,9 +8,10 @@ import numpy as np
 
 from wadmm import checks
 from wadmm.bridges.endpoints import check_still_axes, end_masses, round_obstacles
+from wadmm.bridges.mesh_free import BLOCKS, solve_mesh_free
+from wadmm.bridges.patience import Patient
 from wadmm.bridges.preparing import prepared, resolved
 from wadmm.bridges.slabs import Ends, Guess, Slabs
-from wadmm.bridges.patience import Patient
 from wadmm.dynamics.chain import Chain
 from wadmm.dynamics.factors import chain_of
 from wadmm.dynamics.system import System
@@ -84,8 +85,6 @@ def bridge(
         "strict": strict,
     }
     if isinstance(space, Torus):
-        from wadmm.bridges.mesh_free import BLOCKS, solve_mesh_free
-
         if not (state_cost is None and cap is None and slabs is None):
             raise InputError("state_cost, cap and slabs need a Grid")
         return venue.run(partial(solve_mesh_free, torus=space, **posed), range(BLOCKS), [1.0] * BLOCKS)
@@ -161,6 +160,8 @@ def _solve(
         guess = splitting.guess()
         factors = guess.factors(chain, ends)
         cost, tolls = factors.costs(ends.final)
+    entropies = [np.vdot(mass, np.log(mass + 1e-300)) for mass in (ends.initial, ends.final)]
+    cost = max(cost - (system.noise - problem["noise"]) * float(entropies[1] - entropies[0]), 0.0)
     settings = {
         "method": chain.method,
         "steps": chain.steps,
@@ -201,7 +202,8 @@ def _resumed(saved: Keeper, system: System) -> tuple[Chain, Guess]:
 def _shortfall(iteration: Patient) -> str:
     if iteration.given_up:
         return (
-            f"the target is unreachable on this grid: after {iteration.count} iterations the bridge has come no nearer than "
+            f"the target is unreachable on this grid: after {iteration.count} iterations the bridge has "
+            "come no nearer than "
             f"{iteration.best()[0]:.2g} in L1. Check that the gain and the drift can move mass along every "
             "axis, and that any cap lets it pass."
         )

@@ -20,7 +20,7 @@ _NEGLIGIBLE = 1e-3  # mass that is left out without a word
 
 
 def end_masses(grid: Grid, initial: Any, final: Any) -> tuple[Array, Array]:
-    """Both measures, in the grid's shape. A spike would make the cost that of the grid, not of the problem."""
+    """Both measures, in the grid's shape. The cost of reaching a spike would depend only on the grid."""
     initial, final = (each.mass if isinstance(each, Solution) else each for each in (initial, final))
     if callable(source := loaded(final)):
         _check_function(grid, partial(evaluate, "final", source))
@@ -59,7 +59,8 @@ def _check_width(grid: Grid, mass: Array, axis: int) -> None:
     if standing.clip(0).sum() > _SPIKY * mass.sum():
         raise InputError(
             f"final is narrower than the grid can hold: along axis {axis}, whose cells are "
-            f"{grid.spacing[axis]:.3g} wide, it stands in single cells. Use more cells, or widen or smooth it."
+            f"{grid.spacing[axis]:.3g} wide, it stands in single cells. Use more cells, or widen or smooth "
+            "it."
         )
 
 

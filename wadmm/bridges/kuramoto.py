@@ -59,7 +59,7 @@ class Kuramoto:
         return np.vstack([np.zeros((self.count, self.count)), np.diag(self.sigma / self.inertia)])
 
     def grid(self, cells: int, speeds: tuple[float, float] = (-8, 8), speed_cells: int = 21) -> Grid:
-        """``cells`` for each angle and, if there is inertia, ``speed_cells`` between ``speeds`` for each speed."""
+        """``cells`` for each angle and, with inertia, ``speed_cells`` between ``speeds`` for each speed."""
         more = self.count * (self.inertia is not None)
         bounds = [(0, 2 * math.pi)] * self.count + [speeds] * more
         return Grid(bounds, [cells] * self.count + [speed_cells] * more, [True] * self.count + [False] * more)

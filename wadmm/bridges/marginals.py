@@ -12,7 +12,10 @@ def marginal_distance(grid: Grid, mass: Array, target: Array, power: int = 2) ->
     """The norm of the marginals' Wasserstein distances. On a line it is the distance itself."""
     total = 0.0
     for axis, spacing in enumerate(grid.spacing):
-        sums = [np.append(0, np.cumsum(each.clip(0) + 1e-15)) / each.sum() for each in _marginals(grid, axis, mass, target)]
+        sums = [
+            np.append(0, np.cumsum(each.clip(0) + 1e-15)) / each.sum()
+            for each in _marginals(grid, axis, mass, target)
+        ]
         cuts = np.union1d(*sums)
         places = [np.interp((cuts[1:] + cuts[:-1]) / 2, each, np.arange(len(each))) for each in sums]
         total += spacing**2 * (np.diff(cuts) @ np.abs(places[0] - places[1]) ** power) ** (2 / power)

@@ -191,16 +191,27 @@ def _pairs(comm: Communicator, torus: Torus, blocks: list[Array]) -> Array:
 def _fault(result: TorusBridge, asked_to_stop: bool) -> str | None:
     advice = "Weaken the coupling or widen the target, add noise, or change the torus's order."
     if not math.isfinite(result.cost + result.residual):
-        return f"the mesh-free solver blew up at iteration {result.iterations}: its series cannot follow the backward factor. {advice}"
+        return (
+            f"the mesh-free solver blew up at iteration {result.iterations}: its series cannot follow the "
+            f"backward factor. {advice}"
+        )
     if asked_to_stop:
         return None
     if not result.converged:
-        return f"the mesh-free solver stopped after {result.iterations} iterations, with a moment out by {result.residual:.2g}. {advice}"
+        return (
+            f"the mesh-free solver stopped after {result.iterations} iterations, with a moment out by "
+            f"{result.residual:.2g}. {advice}"
+        )
     if result.pair_error > _MOST_PAIR_ERROR:
         return (
-            f"the mesh-free solver missed the target: on fresh paths, two of the angles are {result.pair_error:.2g} "
-            "from it in total variation. It may be narrower than the series can hold: raise the torus's order."
+            "the mesh-free solver missed the target: on fresh paths, two of the angles are "
+            f"{result.pair_error:.2g} "
+            "from it in total variation. It may be narrower than the series can hold: raise the torus's "
+            "order."
         )
     if not result.factor_error <= _MOST_FACTOR_ERROR:
-        return f"the mesh-free solver's log φ is {result.factor_error:.2g} from its Feynman-Kac estimate, so the control is far from the cheapest. {advice}"
+        return (
+            f"the mesh-free solver's log φ is {result.factor_error:.2g} from its Feynman-Kac estimate, so "
+            f"the control is far from the cheapest. {advice}"
+        )
     return None

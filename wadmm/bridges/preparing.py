@@ -13,9 +13,8 @@ from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
 from wadmm.dynamics.chain import Chain, product
 from wadmm.dynamics.coefficients import Table, middles
-from wadmm.dynamics.generator import along
-from wadmm.spaces.kernel import log_of
 from wadmm.dynamics.factors import NOTHING, Factors, chain_of
+from wadmm.dynamics.generator import along
 from wadmm.dynamics.kick import RESOLVED
 from wadmm.dynamics.leaps import Leaps
 from wadmm.dynamics.system import System
@@ -23,6 +22,7 @@ from wadmm.errors import InputError
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
 from wadmm.spaces.grid import Grid
+from wadmm.spaces.kernel import log_of
 
 _WANTED, _BEARABLE = 1e-3, 0.1  # relative errors of the cost
 _LEAST_STEPS, _STEPS_UNDER_A_CAP, _MOST_STEPS = 8, 16, 1024
@@ -60,14 +60,14 @@ def prepared(
 
 
 def resolved(system: System, ends: Ends) -> System:
-    """The system, with noise that is too faint for the grid raised to half a cell over the horizon.
+    """The system, with noise that is too faint for the grid raised to one cell over the horizon.
 
-    Only for the classical bridge, whose cost then changes by less than the grid's own error.
+    Only for the classical bridge, whose cost is then known to first order in the noise.
     """
     if system.drifts or system.toll is not None or ends.cap is not None:
         return system
     variances = [noise.variance for noise in system.directions()]
-    return replace(system, noise=system.noise * max(1, min(RESOLVED / min(variances), 4 / max(variances))))
+    return replace(system, noise=system.noise * max(1, min(1 / min(variances), 4 / max(variances))))
 
 
 def _leaps(
@@ -90,7 +90,8 @@ def _leaps(
     if np.abs(masses[-1] - ends.final).sum() < 0.5:  # or else the target may be unreachable on any grid
         if leak > _BEARABLE / 5:
             raise InputError(
-                f"the system would carry {min(leak, 1):.0%} of the mass into the walls, which this gain or so "
+                f"the system would carry {min(leak, 1):.0%} of the mass into the walls, which this gain or "
+                "so "
                 "little noise cannot turn back on this grid: widen the bounds"
             )
         if error > _BEARABLE:

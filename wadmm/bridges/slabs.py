@@ -48,7 +48,7 @@ class Slabs(Splitting):
         self, comm: Communicator, chain: Chain, ends: Ends, guess: Guess, count: int = 1, own: Any = (0,)
     ) -> None:
         self.comm, self._chain, self._ends, self._count, self._own = comm, chain, ends, count, sorted(own)
-        self._logs = [None if end is None else log_of(end) for end in ends]
+        self._logs: list[Any] = [None if end is None else log_of(end) for end in ends]
         self._edges = [chain.steps * slab // count for slab in range(count + 1)]
         start, factors = {}, guess.factors(chain, ends)
         for slab in self._own:

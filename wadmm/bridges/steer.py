@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from wadmm.bridges.steering import Prices
 
 _PATIENCE = 120  # iterations
+_ROUGH_TOL = 3e-2
 _CHECKED_PATHS = 8192
 _CLOSE, _FAR = 0.06, 0.3  # distances of the closed loop from the target, over the target's spread
 _FINER, _MOST_WORK = 1.5, 2e9  # table entries in one sweep
@@ -85,13 +86,23 @@ def steer(
 
 
 def _steer(
-    driver: Driver, share: Any, grid: Grid, plant: Plant, initial: Any, final: Any, tol: float, max_iter: int, strict: bool
+    driver: Driver,
+    share: Any,
+    grid: Grid,
+    plant: Plant,
+    initial: Any,
+    final: Any,
+    tol: float,
+    max_iter: int,
+    strict: bool,
 ) -> SteeredBridge:
     """Solve, and then again on finer cells for as long as the closed loop misses the target."""
     comm = driver.comm
     with comm.agreeing():
         ends = end_masses(grid, initial, final)
-        probes = plant.table(grid.points[:: 1 + grid.size // 99], np.linspace(*plant.bounds.T, 5), 3)
+        probes = plant.table(
+            grid.points[:: 1 + grid.size // 99], np.linspace(plant.bounds[:, 0], plant.bounds[:, 1], 5), 3
+        )
     data = {"horizon": plant.horizon, "controls": plant.bounds, "ends": list(ends), "plant": probes}
     saved, width = driver.resume(lambda: {"space": grid.record()} | data), spread(grid, ends[1])
     with blas_limited_to(1):
@@ -102,21 +113,34 @@ def _steer(
             result, fault = _solve(driver, grid, inner, plant, masses, prices, tol, max_iter, saved)
             if not result.converged:
                 return result.or_raise(fault, strict)
-            reached = np.histogramdd(result.simulate(_CHECKED_PATHS, 0, times=[plant.horizon]).states[0], inner.shape, inner.bounds)[0]
+            reached = np.histogramdd(
+                result.simulate(_CHECKED_PATHS, 0, times=[plant.horizon]).states[0], inner.shape, inner.bounds
+            )[0]
             miss = marginal_distance(inner, reached, masses[1], power=1)
             result.closed_loop_distance = miss = float(comm.broadcast(np.array([miss]))[0])
             work = result.settings["steps"] * result.table[0].size * _FINER ** (2 + len(grid.shape))
             if miss < _CLOSE * width or work > _MOST_WORK:
                 break
             finer = Grid(grid.bounds, [math.ceil(_FINER * cells) for cells in inner.shape], grid.periodic)
-            inner, prices, saved = finer, prices.moved(inner, finer), None
+            inner, prices, saved = finer, prices.moved(inner, finer, plant), None
     result.converged = miss < _FAR * width
-    fault = f"the policy reaches the target on the grid, but in closed loop it ends {miss:.3g} away. Use more cells."
+    fault = (
+        f"the policy reaches the target on the grid, but in closed loop it ends {miss:.3g} away. Use more "
+        "cells."
+    )
     return result.or_raise(None if result.converged else fault, strict)
 
 
 def _solve(
-    driver: Driver, grid: Grid, inner: Grid, plant: Plant, ends: list[Array], prices: "Prices", tol: float, max_iter: int, saved: Keeper | None
+    driver: Driver,
+    grid: Grid,
+    inner: Grid,
+    plant: Plant,
+    ends: list[Array],
+    prices: "Prices",
+    tol: float,
+    max_iter: int,
+    saved: Keeper | None,
 ) -> tuple[SteeredBridge, str | None]:
     from wadmm.bridges.steering import Steering
 
@@ -143,15 +167,17 @@ def _solve(
         times=times,
         masses=masses.reshape(-1, *inner.shape),
         values=values.reshape(-1, *inner.shape),
-        converged=iteration.converged,
-        residual=iteration.residual,
+        converged=bool(iteration.converged),
+        residual=float(iteration.residual),
         iterations=iteration.count,
         history=iteration.history(),
         settings={"steps": steering.strip.steps, "tol": tol, "max_iter": max_iter, "ranks": driver.comm.size},
         problem=[],
         writer=driver.comm.is_root,
     )
-    return result, None if iteration.converged or stopped or tol == 0 else _shortfall(result, iteration.given_up)
+    return result, None if iteration.converged or stopped or tol == 0 else _shortfall(
+        result, iteration.given_up
+    )
 
 
 def _on(inner: Grid, measure: Any, mass: Array, grid: Grid) -> Array:
@@ -171,16 +197,15 @@ def _warm(driver: Driver, grid: Grid, plant: Plant, initial: Array, final: Array
     if min(shape) < (60 if len(shape) == 1 else 20):
         return Prices.first(grid, plant)
     coarse = Grid(grid.bounds, shape, grid.periodic)
-    ends = [pooled(mass[None], grid, coarse).reshape(shape) for mass in (initial, final)]
-    if ends[1].max() > 0.4 ** len(shape):
+    initial, final = pooled(np.array([initial, final]), grid, coarse).reshape(2, *shape)
+    if final.max() > 0.4 ** len(shape):
         return Prices.first(grid, plant)
-    steering = Steering(
-        driver.comm, coarse, plant, *ends, prices := _warm(driver, coarse, plant, *ends), 3e-2
-    )
-    driver.run_nested(rough := Consensus(steering, 3e-2, 50))
+    prices = _warm(driver, coarse, plant, initial, final)
+    steering = Steering(driver.comm, coarse, plant, initial, final, prices, _ROUGH_TOL)
+    driver.run_nested(rough := Consensus(steering, _ROUGH_TOL, 50))
     if not rough.residual < 0.1:
         return Prices.first(grid, plant)
-    return prices.moved(coarse, grid)
+    return prices.moved(coarse, grid, plant)
 
 
 def _resumed(saved: Keeper, grid: Grid) -> tuple[Grid, "Prices"]:
@@ -196,11 +221,17 @@ def _shortfall(result: SteeredBridge, given_up: bool) -> str:
     reached = (
         f"a distance of {result.distance:.3g} from it in W₂, and {result.history['target'][-1]:.2g} in L1"
     )
-    if not given_up:
-        return f"steering stopped after {result.iterations} iterations with residual {result.residual:.2g}, short of the target by {reached}. Raise max_iter, or loosen tol."
+    if not given_up or result.history["target"][-1] < result.settings["tol"]:
+        return (
+            f"steering stopped after {result.iterations} iterations with residual {result.residual:.2g}, "
+            f"short of the target by {reached}. Raise max_iter, or loosen tol."
+        )
     bounds = [
         f"the {('low', 'high')[side]} bound of input {j}"
         for j, side in np.argwhere(result.saturation >= ACTIVE)
     ]
     limit = f", against {' and '.join(bounds)}" if bounds else ""
-    return f"the target is unreachable: the policy came to {reached}{limit}. Widen the controls or the target, lengthen the horizon, or use more cells."
+    return (
+        f"the target is unreachable: the policy came to {reached}{limit}. Widen the controls or the target, "
+        "lengthen the horizon, or use more cells."
+    )

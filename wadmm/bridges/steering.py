@@ -10,7 +10,7 @@ whose gradient is the mass reached less the target. The policy's softness falls 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from wadmm.spaces.grid import Grid
 from wadmm.spaces.resampling import interpolated
 
 _LEVELS = {1: (129, 129), 2: (11, 21)}  # for each input, at first and at most
-_NEAR = 0.1  # the L1 distance within which the policy may be sharpened
+_NEAR = 0.05  # the L1 distance within which the policy may be sharpened
 _FLOOR = 1e-3  # of the metric's mass, so that prices extend smoothly over empty cells
 _MOST_PLACINGS = 3
 
@@ -51,9 +51,14 @@ class Prices:
         levels = [_through_zero(np.linspace(low, high, count)) for low, high in plant.bounds]
         return cls(np.zeros(grid.size), levels, 0.02 * dearest / plant.horizon, 30 / dearest)
 
-    def moved(self, old: Grid, new: Grid) -> "Prices":
-        values = interpolated(self.values[None], old, new)[0]
-        return replace(self, values=values, damping=30 * self.damping, placings=min(self.placings, 1))
+    def moved(self, old: Grid, new: Grid, plant: Plant) -> "Prices":
+        """A start for other cells. A sharp policy would leave Newton's method nothing to follow there."""
+        first, values = Prices.first(new, plant), interpolated(self.values[None], old, new)[0]
+        softness, damping = (
+            min(30 * self.softness, first.softness),
+            max(30 * self.damping, first.damping / 100),
+        )
+        return Prices(values, self.levels, softness, damping, min(self.placings, 1))
 
 
 class Steering(Splitting):
@@ -74,6 +79,7 @@ class Steering(Splitting):
         self._knots, self._slopes = plant.knots(grid), _differences(grid)
         self._spread = spread(grid, final)
         self.variables = Variables([], [], 0)
+        self._usage: list[Array] | None = None
         self._build()
 
     @property
@@ -100,7 +106,9 @@ class Steering(Splitting):
 
     def residuals(self) -> dict[str, float]:
         parts = {"target": self._miss, "distance": self.distance / (3 * self._spread)}
-        gap = max(abs(self.cost - self.bound) / self._scale, self._smoothing)
+        above = (self.cost - self.bound) / self._scale
+        # If only its far tails are out of reach, the bound runs on past the cost while the miss shrinks.
+        gap = max(above, -above * min(1, 2 * self._miss / self._tol), self._smoothing)
         return parts | {
             "gap": gap + self._tol * (gap < self._tol and self._miss < _NEAR and self._coarse_levels())
         }
@@ -131,7 +139,7 @@ class Steering(Splitting):
         return self._usage
 
     def saturation(self) -> Array:
-        """For each input's two bounds, the share of the time or, if larger, of the cost that is spent there."""
+        """For each input's two bounds, the share of the time or, if larger, of the cost spent there."""
         pairs = zip(self.prices.levels, self.usage(), strict=True)
         dear = self._plant.horizon / 2 / self._scale
         return np.array(

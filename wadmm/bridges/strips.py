@@ -7,9 +7,9 @@ in its own rows. Either way one allreduce then restores the whole.
 
 import math
 from collections.abc import Callable
-
 from functools import lru_cache
 from itertools import pairwise
+
 import numpy as np
 
 from wadmm.checks import Array
@@ -98,9 +98,7 @@ class Strip:
         self._back(change, back, self._blocks)
         return self._on(np.zeros(len(change)), on, self._blocks) / (softness * self.step)
 
-    def frames(
-        self, mass: Array, values: Array, softness: float, count: int
-    ) -> tuple[Array, Array, Array]:
+    def frames(self, mass: Array, values: Array, softness: float, count: int) -> tuple[Array, Array, Array]:
         """Times, with the mass and the value at each."""
         marks = np.unique(graded(self.steps, count).round().astype(int))
         runs, later, masses = [self._between(*pair) for pair in pairwise(marks)], [values], [mass]
@@ -117,7 +115,9 @@ class Strip:
         shares = np.zeros(len(self.controls))
         for weight, time, mass, value in zip(np.gradient(times), times, masses, values, strict=True):
             knot = self._knots[min(round(time / self.step), self.steps - 1)]
-            shares += weight * mass[own] @ chances(self.grid, rates(knot), self.controls, value, softness, own)
+            shares += (
+                weight * mass[own] @ chances(self.grid, rates(knot), self.controls, value, softness, own)
+            )
         return self.comm.sum(shares) / shares.sum()
 
     def whole_table(self) -> Array:

@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from wadmm.cases import annulus, barenblatt, chiplet, crowd, fokker_planck, learning, shapes, transients
+from wadmm.cases import (
+    annulus,
+    assembly,
+    barenblatt,
+    chiplet,
+    crowd,
+    fokker_planck,
+    learning,
+    oscillators,
+    shapes,
+    transients,
+)
 from wadmm.results.report import Report
 from wadmm.runtime.pool import Pool
 
@@ -18,7 +29,21 @@ CASES: dict[str, Callable[[Pool | None], Report]] = {
     "wdbc": learning.wdbc,
     "digits": learning.digits,
     "sinusoid": learning.sinusoid,
+    "kuramoto": oscillators.first_order,
+    "kuramoto-sharp": oscillators.sharp,
+    "kuramoto-inertial": oscillators.second_order,
+    "kuramoto-four": oscillators.four,
+    "colloid": assembly.colloid,
+    "synthetic-assembly": assembly.synthetic,
 }
 """Each takes the ranks to run on. Its docstring, or else its module's, describes it in a line."""
 
 FLOWS = ("fokker-planck-flow", "annulus-flow", "barenblatt", "crowd", "chiplet")
+BRIDGES = (
+    "kuramoto",
+    "kuramoto-sharp",
+    "kuramoto-inertial",
+    "kuramoto-four",
+    "colloid",
+    "synthetic-assembly",
+)

@@ -47,7 +47,9 @@ def colloid(ranks: Pool | None) -> Report:
     paths = bridge.simulate(20_000, 0, times=[HORIZON])
     quantiles = 5 + 0.1 * ndtri((np.arange(20_000) + 0.5) / 20_000)
     miss = float(np.sqrt(np.mean((np.sort(paths.states[0, :, 0]) - quantiles) ** 2)))
-    return Report(bridge, bridge.summary() | {"closed_loop_cost": paths.cost, "closed_loop_w2": miss}, bridge.plot)
+    return Report(
+        bridge, bridge.summary() | {"closed_loop_cost": paths.cost, "closed_loop_w2": miss}, bridge.plot
+    )
 
 
 def synthetic_law(t: float, x: Array, u: Array) -> tuple[Array, Array]:
@@ -63,14 +65,23 @@ def synthetic_paths(policy: Bridge | Array, count: int, steps: int, rng: np.rand
     step, states = HORIZON / steps, [np.abs(START[:, None] + DEVIATION * rng.standard_normal((2, count)))]
     for t in step * np.arange(steps):
         x = states[-1]
-        drift, diffusion = synthetic_law(t, x, policy.control(t, *x, rng=rng) if isinstance(policy, Bridge) else policy)
-        states.append(1 - np.abs(1 - np.abs(x + drift * step + np.sqrt(2 * diffusion * step) * rng.standard_normal(x.shape))))
+        drift, diffusion = synthetic_law(
+            t, x, policy.control(t, *x, rng=rng) if isinstance(policy, Bridge) else policy
+        )
+        states.append(
+            1
+            - np.abs(
+                1 - np.abs(x + drift * step + np.sqrt(2 * diffusion * step) * rng.standard_normal(x.shape))
+            )
+        )
     return states
 
 
 def synthetic_data(count: int, rng: np.random.Generator) -> Trajectories:
     """Runs under constant controls from a Latin hypercube, each sampled 501 times."""
-    controls = 2 * (rng.permuted(np.tile(np.arange(count), (2, 1)), axis=1) + rng.random((2, count))) / count - 1
+    controls = (
+        2 * (rng.permuted(np.tile(np.arange(count), (2, 1)), axis=1) + rng.random((2, count))) / count - 1
+    )
     states = np.transpose(synthetic_paths(controls, count, 2000, rng)[::4], (2, 0, 1))
     return Trajectories(np.linspace(0, HORIZON, 501), states, controls.T)
 
@@ -83,7 +94,14 @@ def synthetic(ranks: Pool | None, seed: int = 0) -> Report:
         for mean in (START, TARGET)
     )
     bridge = steer(
-        Grid([(0, 0.7)] * 2, 40), initial, final, HORIZON, drift=model.drift, diffusion=model.diffusion, controls=model.controls, ranks=ranks
+        Grid([(0, 0.7)] * 2, 40),
+        initial,
+        final,
+        HORIZON,
+        drift=model.drift,
+        diffusion=model.diffusion,
+        controls=model.controls,
+        ranks=ranks,
     )
     ends = synthetic_paths(bridge, 10_000, 300, rng)[-1]
     deviations = np.sqrt(np.linalg.eigvalsh(np.cov(ends)))

@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="FILE",
-        help="a .png, .pdf or .svg, or .gif for a flow",
+        help="a .png, .pdf or .svg, or .gif for a flow or a bridge",
     )
 
 

@@ -63,9 +63,7 @@ def run(options: argparse.Namespace) -> None:
 
         return Report(result, result.summary(), draw, shortfall)
 
-    extra = (".gif",) * (problem.kind == "flow") + (".csv",) * (
-        "predict" in problem.document.get("learn", ())
-    )
+    extra = (".gif",) * problem.moves + (".csv",) * ("predict" in problem.document.get("learn", ()))
     solving.solve_and_deliver(options, work, solving.ENDINGS + extra)
     if checkpoint and is_root():
         options.checkpoint.unlink(missing_ok=True)

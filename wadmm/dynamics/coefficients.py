@@ -96,6 +96,12 @@ class Table:
         columns = zip(*rows, strict=True)
         return cls([compact(np.stack(np.broadcast_arrays(*column))) for column in columns], horizon)
 
+    def expanded(self, *shape: int) -> "Table":
+        """With every array in full."""
+        return Table(
+            [np.broadcast_to(each, (self.knots, *shape)).copy() for each in self.arrays], self.horizon
+        )
+
     def at(self, time: float) -> list[Array]:
         """Values on the line through the two nearest knots."""
         place = time / self.horizon * self.knots - 0.5
@@ -133,13 +139,13 @@ def knots_needed(name: str, sample: Sample, horizon: float, tol: float) -> int:
         scale = np.abs(series).mean((0, 2)) + 1e-300
         if (series == series[0]).all():
             return 1
-        for knots in 2 ** np.arange(1, int(math.log2(fine / 3)) + 1):
+        for knots in (2 << power for power in range(int(math.log2(fine / 3)))):
             table = Table([np.array([thinned(time) for time in middles(horizon, knots)])], horizon)
             misses = [
                 np.abs(table.at(time)[0] - row).mean(1) for time, row in zip(times, series, strict=True)
             ]
             if (np.mean(misses, axis=0) < tol * scale * (10 if knots == _MOST_KNOTS else 1)).all():
-                return int(knots)
+                return knots
     raise InputError(f"{name} changes too quickly in time to be followed with {_MOST_KNOTS} samples")
 
 

@@ -26,7 +26,7 @@ class _Walk(NamedTuple):
     strides: Array
     seams: Array
     seam_weights: Array
-    count: int
+    repeats: int
 
 
 class Jumps(Chain):
@@ -34,7 +34,8 @@ class Jumps(Chain):
 
     def _across(self, v: Array, k: int, forward: bool) -> Array:
         return self._walk(
-            v, self._table(self._forward if forward else self._backward, *self.times[k : k + 2], True)
+            v,
+            self._table(self._forward if forward else self._backward, self.times[k], self.times[k + 1], True),
         )
 
     def part_way(self, v: Array, k: int, time: float, forward: bool) -> Array:

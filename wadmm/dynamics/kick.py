@@ -27,12 +27,13 @@ class Direction(NamedTuple):
 
     @property
     def oblique(self) -> bool:
-        return np.count_nonzero(self.slopes) > 1
+        return int(np.count_nonzero(self.slopes)) > 1
 
 
 def directions(grid: Grid, covariance: Array) -> list[Direction]:
     """Independent noises that add up to a covariance, by a pivoted Cholesky factorisation."""
-    rest, found = covariance / np.outer(grid.spacing, grid.spacing), []
+    rest = covariance / np.outer(grid.spacing, grid.spacing)
+    found: list[Direction] = []
     rounding = 1e-12 * np.sqrt(np.outer(rest.diagonal(), rest.diagonal()))
     while True:
         rest[np.abs(rest) <= rounding] = 0
@@ -128,7 +129,7 @@ class _Line:
         return self._matrix
 
     def log(self, v: Array, axis: int) -> Array:
-        """Exact however widely v ranges. A mirror image further than the margin is outweighed by its source."""
+        """Exact however widely v ranges. A mirror image beyond the margin is outweighed by its source."""
         from wadmm.spaces.narrow import NarrowAxis
 
         far = min(38 * self._variance, self.cells + 9 * math.sqrt(self._variance))

@@ -64,7 +64,7 @@ class Leaps(Chain):
     def _leap(self, v: Array, k: int, time: float, forward: bool, whole: bool) -> Array:
         origin, middle = self.times[k + (not forward)], (self.times[k] + self.times[k + 1]) / 2
         v = self._carry(v, origin, middle, forward, inward=True, reused=True)
-        v = self._table(self._kick, *sorted((origin, time)), whole)(v)
+        v = self._table(self._kick, min(origin, time), max(origin, time), whole)(v)
         return self._carry(v, middle, time, forward, inward=False, reused=whole)
 
     def _kick(self, start: float, stop: float) -> Kick:
@@ -74,7 +74,7 @@ class Leaps(Chain):
         return 2 * (stop - start) * self.system.diffusion(start, stop)
 
     def _carry(self, v: Array, start: float, stop: float, density: bool, inward: bool, reused: bool) -> Array:
-        """Let the drift carry a function or a density. Opposite orders of axes make a whole step symmetric."""
+        """Let the drift carry a function or a density. Opposite orders of axes make a step symmetric."""
         for shift in self._table(self._moves, start, stop, reused)[:: 1 if inward else -1]:
             v = shift(v, density)
         return v
@@ -91,7 +91,7 @@ class Leaps(Chain):
         """
 
         def marginal(time: float, finer: Array) -> Array:
-            grid = Grid(self.grid.bounds, (self.grid.shape * finer).tolist(), self.grid.periodic)
+            grid = Grid(self.grid.bounds, (finer * self.grid.shape).tolist(), self.grid.periodic)
             factors = np.full((2, *grid.shape), -np.inf)
             factors[(slice(None), *(slice(each // 2, None, each) for each in finer))] = first, last
             kicks = Kick(grid, self._covariance(start, time)), Kick(grid, self._covariance(time, stop))

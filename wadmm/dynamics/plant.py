@@ -8,7 +8,7 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.dynamics.coefficients import check_size, knots_needed, middles, per_axis, uses_time
-from wadmm.dynamics.generator import along, jump_rates
+from wadmm.dynamics.generator import jump_rates
 from wadmm.spaces.grid import Grid
 
 _TIME_TOL = 2e-2  # of a line through the knots; the chain holds each knot's values instead
@@ -17,7 +17,7 @@ _PROBES, _LEAST_KNOTS = 256, 8
 
 @dataclass(frozen=True)
 class Plant:
-    """dx = f dt + √(2D) dw, where f and D are functions of (t, *x, *u). ``bounds`` has a row for each input."""
+    """dx = f dt + √(2D) dw, with f and D functions of (t, *x, *u). ``bounds`` has a row for each input."""
 
     drift: Any
     diffusion: Any

@@ -61,9 +61,8 @@ class SeriesSystem:
                 )
             return [fitted]
 
-        return cls(
-            torus, horizon, noise, Table.of("drift", series, horizon), gain_table(gain, torus.angles, horizon)
-        )
+        table = Table.of("drift", series, horizon).expanded(torus.angles, len(points.basis))
+        return cls(torus, horizon, noise, table, gain_table(gain, torus.angles, horizon))
 
     @classmethod
     def recorded(cls, horizon: float, record: Tree) -> "SeriesSystem":

@@ -57,7 +57,7 @@ class Shift:
 
 @njit("i4[:, ::1](i4[::1], u1[::1])", cache=True)
 def _runs(offsets: Array, room: Array) -> Array:
-    """Up to eight cells in a row whose stencils lie in a row: their start, count, offset, and room to wrap."""
+    """Up to eight cells in a row whose stencils lie in a row: start, count, offset, and room to wrap."""
     runs, count, start = np.empty((len(offsets), 4), np.int32), 0, 0
     for k in range(1, len(offsets) + 1):
         if k == len(offsets) or k == start + WIDTH or offsets[k] != offsets[start] or room[k] != room[start]:

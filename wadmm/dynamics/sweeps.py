@@ -71,7 +71,8 @@ def _keep(sums: Array, count: int, means: Array, spreads: Array, at: int) -> Non
 
 
 @njit(
-    "void(f8[::1], f4[:, :, :, :, ::1], i8[::1], f8[::1], f8, i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])",
+    "void(f8[::1], f4[:, :, :, :, ::1], i8[::1], f8[::1], f8, i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, "
+    "::1])",
     cache=True,
     error_model="numpy",
 )

@@ -89,8 +89,7 @@ def gain_table(gain: Any, axes: int, horizon: float) -> Table:
     table = Table.of("gain", lambda time: [_gain_matrix(gain, axes, time)], horizon)
     if not table.arrays[0].any():
         raise InputError("gain is zero, so every target is unreachable")
-    shape = table.knots, *_gain_matrix(gain, axes, 0.0).shape
-    return Table([np.broadcast_to(table.arrays[0], shape).copy()], horizon)
+    return table.expanded(*_gain_matrix(gain, axes, 0.0).shape)
 
 
 def _gain_matrix(gain: Any, axes: int, time: Any) -> Array:

@@ -43,6 +43,6 @@ class Torus:
         return np.eye(self.angles)[i] * a[:, None] + np.eye(self.angles)[j] * b[:, None]
 
     def gradient(self, series: Array) -> Array:
-        """The series of the derivatives, as rows. A series has the cosines, the sines, and then a constant."""
+        """The series of the derivatives, as rows. A series has the cosines, the sines, and a constant."""
         cosines, sines = np.split(series[:-1], 2)
         return np.hstack([sines * self.waves.T, -cosines * self.waves.T, np.zeros((self.angles, 1))])

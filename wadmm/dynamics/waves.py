@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
 from wadmm.dynamics.torus import Torus
@@ -23,11 +22,13 @@ class WaveLaw(NamedTuple):
 
 def features(torus: Torus, angles: Array) -> Array:
     """The modes' cosines, their sines and 1, as rows, for angles that are rows too."""
+    from wadmm.dynamics.harmonics import multiply  # so that importing wadmm does not import numba
+
     out, turned = (
         np.empty((2 * len(torus.modes) + 1, angles.shape[1]), np.float32),
         angles.astype(np.float32, "C"),
     )
-    _multiply(np.cos(turned), np.sin(turned), torus.modes, torus.order, out)
+    multiply(np.cos(turned), np.sin(turned), torus.modes, torus.order, out)
     return out
 
 
@@ -77,24 +78,3 @@ class WaveSwarm:
             late = summed(self._torus, law.series, angles)
             angles += step / 2 * (late[:count] - early[:count])
         self.costs[part] += step / 4 * (early[count:] ** 2 + late[count:] ** 2).sum(0)
-
-
-@njit("void(f4[:, ::1], f4[:, ::1], i8[:, ::1], i8, f4[:, ::1])", cache=True, nogil=True, fastmath=True)
-def _multiply(cosines: Array, sines: Array, modes: Array, order: int, out: Array) -> None:
-    """Every wave is a product of two harmonics, and each harmonic of the one before and the first."""
-    count, half = cosines.shape[1], len(modes)
-    for row in range(half):
-        i, a, j, b = modes[row]
-        real, imaginary = out[row], out[half + row]
-        if b == 0 and a == 1:
-            for k in range(count):
-                real[k], imaginary[k] = cosines[i, k], sines[i, k]
-            continue
-        first, second = (row - 1, i * order) if b == 0 else (i * order + a - 1, j * order + abs(b) - 1)
-        sign = np.float32(-1 if b < 0 else 1)
-        p, q, r, s = out[first], out[half + first], out[second], out[half + second]
-        for k in range(count):
-            real[k] = p[k] * r[k] - sign * q[k] * s[k]
-        for k in range(count):
-            imaginary[k] = q[k] * r[k] + sign * p[k] * s[k]
-    out[-1] = 1

@@ -1,6 +1,7 @@
 """Learning a drift and a diffusion from controlled trajectories, by the likelihood of their steps."""
 
 import math
+from collections.abc import Sized
 from itertools import pairwise
 from typing import Any
 
@@ -11,11 +12,12 @@ from wadmm import checks
 from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.results.fitted_sde import FittedSDE, activations
-from wadmm.runtime.threads import blas_limited_to
+from wadmm.runtime.threads import blas_limited_to, in_threads
 from wadmm.spaces.grid import Grid
 
 _BATCH, _CHECKS, _CHECKED = 2048, 20, 2**16
-_RATE, _DECAY = 5e-3, 0.05
+_RATE, _DECAY = 5e-3, 0.12
+_NETWORKS = 4  # a controller would exploit the chance errors of any one
 _LEAST_STEPS = 50  # of all the trajectories together
 
 
@@ -25,7 +27,7 @@ def fit_sde(
     controls: ArrayLike | None = None,
     *,
     width: int = 32,
-    steps: int = 4000,
+    steps: int = 3000,
     validation: float = 0.1,
     seed: int = 0,
 ) -> FittedSDE:
@@ -36,10 +38,10 @@ def fit_sde(
         states: of shape (trajectories, samples, states). One state needs no last axis.
         controls: of shape (trajectories, samples, inputs), each held until the next sample, so that the last
             may be left out; or (trajectories, inputs), if they are constant.
-        width: of the network's two hidden layers.
+        width: of each network's two hidden layers.
         steps: of training, by Adam.
-        validation: the share of the trajectories that is held out. Training falls back on the network that
-            did best on them, if the last one is clearly worse.
+        validation: the share of the trajectories that each network holds out. It falls back on its state
+            that did best on them, if the last one is clearly worse.
 
     The result's ``drift``, ``diffusion`` and ``controls`` go straight into `steer`.
     """
@@ -53,26 +55,39 @@ def fit_sde(
     drift = moves.sum((0, 1)) / gaps.sum()
     moves = moves - drift * gaps
     diffusion = (moves**2 / gaps).mean((0, 1)) / 2
-    checks.refuse("states", diffusion <= 1e-24 * (high - low)[1 : 1 + axes] ** 2, "has a column with no noise to learn")
+    checks.refuse(
+        "states", diffusion <= 1e-24 * (high - low)[1 : 1 + axes] ** 2, "has a column with no noise to learn"
+    )
     # The unit of drift moves a state across its range over the record, or is as large as the steps' noise.
-    speed = np.minimum(4 * standard[1, 1 : 1 + axes] / gaps.sum(1).mean(), np.sqrt(2 * diffusion / gaps.mean()))
+    speed = np.minimum(
+        4 * standard[1, 1 : 1 + axes] / gaps.sum(1).mean(), np.sqrt(2 * diffusion / gaps.mean())
+    )
     noise = np.sqrt(2 * diffusion * gaps)
     parts = [(inputs - standard[0]) / standard[1], moves / noise, speed * gaps / noise]
     cases = np.concatenate(parts, axis=-1, dtype=np.float32)
-    if len(cases) > 1:
-        held, kept = np.split(cases[rng.permutation(len(cases))], [max(1, round(validation * len(cases)))])
-    else:
-        kept, held = np.split(cases, [round((1 - validation) * cases.shape[1])], axis=1)
-    sizes = [inputs.shape[-1], width, width, 2 * axes]
+    if len(cases) < _NETWORKS:  # too few to hold whole ones out
+        piece = cases.shape[1] // 10 or 1
+        cases = cases[:, : piece * (cases.shape[1] // piece)].reshape(-1, piece, cases.shape[2])
+    cases, sizes = cases[rng.permutation(len(cases))], [inputs.shape[-1], width, width, 2 * axes]
+    streams, trained = rng.spawn(_NETWORKS), {}
+
+    def work(start: int, stop: int) -> None:
+        for number in range(start, stop):
+            turned = np.roll(cases, number * len(cases) // _NETWORKS, axis=0)
+            held, kept = np.split(turned, [max(1, round(validation * len(cases)))])
+            rows = (streams[number].permutation(each.reshape(-1, cases.shape[2])) for each in (kept, held))
+            trained[number] = _train(sizes, next(rows), next(rows), steps, streams[number])
+
     with blas_limited_to(1):
-        layers, losses = _train(sizes, *(rng.permutation(np.vstack(each)) for each in (kept, held)), steps, rng)
+        in_threads(work, _NETWORKS, grain=1)
+    networks, losses = zip(*(trained[number] for number in range(_NETWORKS)), strict=True)
     return FittedSDE(
         space=Grid(np.column_stack([low, high])[1 : 1 + axes], 1),
-        layers=layers,
+        networks=list(networks),
         standard=standard,
         units=np.array([drift, speed, diffusion]),
         controls=np.column_stack([low, high])[1 + axes :],
-        losses=losses,
+        losses=np.mean(losses, axis=0),
         converged=True,
         residual=0.0,
         settings={"width": width, "steps": steps, "validation": validation, "seed": seed},
@@ -85,7 +100,10 @@ def _steps(times: Any, states: Any, controls: Any) -> tuple[Array, Array, Array]
     x, t = _rectangular("states", states), _rectangular("times", times)
     x = x[..., None] if x.ndim == 2 else x
     if x.ndim != 3 or x.shape[0] * (x.shape[1] - 1) < _LEAST_STEPS or not x.size:
-        raise InputError(f"states must have shape (trajectories, samples, states), and {_LEAST_STEPS} steps or more, not shape {x.shape}")
+        raise InputError(
+            f"states must have shape (trajectories, samples, states), and {_LEAST_STEPS} steps or more, not "
+            f"shape {x.shape}"
+        )
     count, samples, _ = x.shape
     if t.shape not in ((samples,), (count, samples)):
         raise InputError(f"times must have shape ({samples},) or ({count}, {samples}), not {t.shape}")
@@ -96,17 +114,21 @@ def _steps(times: Any, states: Any, controls: Any) -> tuple[Array, Array, Array]
         u = u[..., None]
     u = u.reshape(len(u), 1, -1) if u.ndim in (1, 2) else u
     if u.ndim != 3 or len(u) != count or u.shape[1] not in (1, samples - 1, samples):
-        raise InputError(f"controls must have shape ({count}, {samples}, inputs) or ({count}, inputs), not {np.shape(controls)}")
+        raise InputError(
+            f"controls must have shape ({count}, {samples}, inputs) or ({count}, inputs), not "
+            f"{np.shape(controls)}"
+        )
     u = np.broadcast_to(u[:, : samples - 1], (count, samples - 1, u.shape[2]))
     return np.concatenate([t[:, :-1], x[:, :-1], u], axis=-1), np.diff(x, axis=1), np.diff(t, axis=1)
 
 
 def _rectangular(name: str, value: Any) -> Array:
     if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
-        lengths = [len(each) for each in value if np.iterable(each)]
+        lengths = [len(each) for each in value if isinstance(each, Sized)]
         if odd := next((k for k, length in enumerate(lengths) if length != lengths[0]), 0):
             raise InputError(
-                f"{name} is ragged: trajectory {odd} has {lengths[odd]} samples, and trajectory 0 has {lengths[0]}. "
+                f"{name} is ragged: trajectory {odd} has {lengths[odd]} samples, and trajectory 0 has "
+                f"{lengths[0]}. "
                 "Cut them to one length."
             )
     return checks.finite_array(name, value)
@@ -115,7 +137,7 @@ def _rectangular(name: str, value: Any) -> Array:
 def _loss(layers: list[Array], cases: Array, with_gradient: bool = False) -> tuple[float, list[Array]]:
     """The mean of (move − drift)²/2D + ½ log D, less the constant model's ½, in the fit's units."""
     inputs, moves, reach = np.split(cases, [len(layers[0]) - 1, -layers[-1].shape[1] // 2], axis=1)
-    found = activations(layers, inputs)
+    found, width = activations(layers, inputs), layers[0].shape[1]
     drift, log_diffusion = np.split(found.pop(), 2, axis=1)
     miss = moves - reach * drift
     pull = miss * np.exp(-log_diffusion)
@@ -124,14 +146,18 @@ def _loss(layers: list[Array], cases: Array, with_gradient: bool = False) -> tup
     for layer, values in zip(layers[::-1], found[::-1], strict=True) if with_gradient else ():
         gradients.append(np.vstack([values.T @ slope, np.ones(len(slope), slope.dtype) @ slope]))
         if layer is not layers[0]:
-            slope = (slope @ layer[:-1].T) * (1 - values * values)
+            slope = (slope @ layer[:width].T) * (1 - values[:, :width] ** 2)
     return loss, gradients[::-1]
 
 
-def _train(sizes: list[int], kept: Array, held: Array, steps: int, rng: np.random.Generator) -> tuple[list[Array], Array]:
+def _train(
+    sizes: list[int], kept: Array, held: Array, steps: int, rng: np.random.Generator
+) -> tuple[list[Array], Array]:
     """Adam with weight decay and a falling rate."""
-    layers = [(0.7 / math.sqrt(a) * rng.standard_normal((a + 1, b))).astype(np.float32) for a, b in pairwise(sizes)]
-    layers[-1] *= 0
+    layers = [
+        (0.7 / math.sqrt(a) * rng.standard_normal((a + 1, b))).astype(np.float32) for a, b in pairwise(sizes)
+    ]
+    layers[-1] = np.zeros((sizes[-2] + sizes[0] + 1, sizes[-1]), np.float32)
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     decay = min(_DECAY * 1e5 / len(kept), 2.0)  # as a prior would, it counts for less among more data
     checked: list[tuple[float, float, list[Array]]] = []
@@ -144,9 +170,11 @@ def _train(sizes: list[int], kept: Array, held: Array, steps: int, rng: np.rando
         for layer, mean, square, gradient in zip(layers, means, squares, gradients, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.001 * (gradient * gradient - square)
-            layer[:-1] *= 1 - rate * decay
-            layer -= rate / (1 - 0.9 ** (step + 1)) * mean / (np.sqrt(square / (1 - 0.999 ** (step + 1))) + 1e-8)
+            layer[: min(len(layer) - 1, sizes[1])] *= 1 - rate * decay
+            layer -= (
+                rate / (1 - 0.9 ** (step + 1)) * mean / (np.sqrt(square / (1 - 0.999 ** (step + 1))) + 1e-8)
+            )
     # Chance alone moves the held-out loss by about this much, so a smaller rise is no sign of overfitting.
     scores = np.nan_to_num([score for _, score, _ in checked], nan=np.inf)
-    last = np.flatnonzero(scores <= scores.min() + 5 / len(held[:_CHECKED]))[-1]
-    return checked[last][2], np.array([check[:2] for check in checked[: last + 1]])
+    last = np.flatnonzero(scores <= scores.min() + min(5 / len(held[:_CHECKED]), 2e-3))[-1]
+    return checked[last][2], np.array([checked[min(k, last)][:2] for k in range(len(checked))])

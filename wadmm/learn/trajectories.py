@@ -22,7 +22,11 @@ class Trajectories(NamedTuple):
 
 
 def read_trajectories(
-    files: PathLike | Iterable[PathLike], states: Sequence[str], controls: Sequence[str] = (), time: str = "t", run: str | None = None
+    files: PathLike | Iterable[PathLike],
+    states: Sequence[str],
+    controls: Sequence[str] = (),
+    time: str = "t",
+    run: str | None = None,
 ) -> Trajectories:
     """Read CSV files that have a header, and a row for each sample.
 
@@ -34,7 +38,11 @@ def read_trajectories(
 
 
 def from_tables(
-    tables: list[tuple[str, Raster]], states: Sequence[str], controls: Sequence[str], time: str, run: str | None
+    tables: list[tuple[str, Raster]],
+    states: Sequence[str],
+    controls: Sequence[str],
+    time: str,
+    run: str | None,
 ) -> Trajectories:
     states, controls = ([names] if isinstance(names, str) else list(names) for names in (states, controls))
     names, found = [time, *states, *controls], []
@@ -54,7 +62,10 @@ def from_tables(
         raise InputError("there are no files of trajectories")
     for where, rows in found:
         if len(rows) != len(found[0][1]):
-            raise InputError(f"the trajectories are ragged: {where} has {len(rows)} samples, and {found[0][0]} has {len(found[0][1])}. Cut them to one length.")
+            raise InputError(
+                f"the trajectories are ragged: {where} has {len(rows)} samples, and {found[0][0]} has "
+                f"{len(found[0][1])}. Cut them to one length."
+            )
     times, x, u = np.split(np.array([rows for _, rows in found]), [1, 1 + len(states)], axis=-1)
     return Trajectories(times[..., 0], x, u)
 
@@ -64,5 +75,8 @@ def _checked(where: str, names: list[str], rows: Array) -> Array:
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise InputError(f"{where}: {names[column]} is NaN or infinite at {names[0]} = {rows[row, 0]:g}")
     if len(twice := np.flatnonzero(np.diff(rows[:, 0]) == 0)):
-        raise InputError(f"{where} has {names[0]} = {rows[twice[0], 0]:g} twice: give run, the column that tells trajectories apart")
+        raise InputError(
+            f"{where} has {names[0]} = {rows[twice[0], 0]:g} twice: give run, the column that tells "
+            "trajectories apart"
+        )
     return rows

@@ -96,7 +96,7 @@ class Bridge(Result, ABC):
         return self.grid.jitter(cells, rng)
 
     def control(self, t: float, *x: ArrayLike, rng: np.random.Generator | None = None) -> Array:
-        """The feedback, with one row for each input. A randomised policy gives its mean or, with ``rng``, a draw."""
+        """The feedback, with a row for each input: a randomised policy's mean or, with ``rng``, a draw."""
         if len(x) != len(self.grid.shape):
             raise InputError(f"control takes the time and {len(self.grid.shape)} array(s), not {len(x)}")
         coords = np.broadcast_arrays(*(checks.finite_array("x", each) for each in x))

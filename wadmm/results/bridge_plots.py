@@ -17,10 +17,15 @@ _SNAPSHOTS, _PATHS, _SHOWN_PATHS, _FRAMES = 5, 40_000, 12, 41
 def panels(bridge: Bridge, path: PathLike | None) -> Figure:
     """Snapshots of the first two axes, in rows, above the paths."""
     with plots.canvas(path, (13, 9.5 if len(bridge.grid.shape) > 1 else 7.5), bridge.writes) as figure:
-        above, below = figure.subfigures(2, 1, height_ratios=(3, 1.1))
+        above, below = parts(figure)
         draw_snapshots(above, bridge)
         draw_paths(below.subplots(1, min(len(bridge.grid.shape), 2), squeeze=False)[0], bridge)
     return figure
+
+
+def parts(figure: Figure) -> Any:
+    """Room for the snapshots, and for a row below them."""
+    return figure.subfigures(2, 1, height_ratios=(3, 1.1))
 
 
 def animate(bridge: Bridge, path: Any) -> Figure:
@@ -59,7 +64,7 @@ def draw_snapshots(figure: Any, bridge: Bridge) -> None:
         axes.set_ylabel(name)
 
 
-def draw_paths(row: Array, bridge: Bridge) -> None:
+def draw_paths(row: Any, bridge: Bridge) -> None:
     """Each coordinate of a few closed-loop paths, against time."""
     paths = bridge.simulate(_SHOWN_PATHS, 0)
     for axis, axes in enumerate(row):

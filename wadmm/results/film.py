@@ -60,7 +60,7 @@ def draw_snapshot(axes: Any, trajectory: Any, index: int) -> None:
 
 def draw_energy(axes: Any, trajectory: Any, marked: Array) -> Any:
     axes.plot(trajectory.times, trajectory.energy, color="grey")
-    axes.set(xlabel="t", ylabel="energy")
+    axes.set(xlabel="t", ylabel="energy" if trajectory.problem else "∫ρ log ρ")
     return axes.plot(trajectory.times[marked], trajectory.energy[marked], "o", color="firebrick")[0]
 
 

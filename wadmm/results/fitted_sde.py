@@ -20,18 +20,22 @@ _BLOCK = 4096
 
 
 def activations(layers: list[Array], inputs: Array) -> list[Array]:
-    """The inputs, each hidden layer's tanh, and the outputs, with a row for each case. Biases are last rows."""
+    """What each layer takes, and then the outputs, with a row for each case. Biases are layers' last rows.
+
+    The last layer sees the inputs too, so that a linear law needs no hidden unit and extrapolates as one.
+    """
     found = [inputs]
-    for number, layer in enumerate(layers, 1):
+    for layer in layers[:-1]:
         values = found[-1] @ layer[:-1]
         values += layer[-1]
-        found.append(values if number == len(layers) else np.tanh(values, out=values))
-    return found
+        found.append(np.tanh(values, out=values))
+    found[-1] = np.hstack([found[-1], inputs])
+    return [*found, found[-1] @ layers[-1][:-1] + layers[-1][-1]]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class FittedSDE(Result):
-    """dx = f dt + √(2D) dw, where one network of (t, x, u) gives f and log D.
+    """dx = f dt + √(2D) dw, where the mean of a few networks of (t, x, u) gives f and log D.
 
     Its space is the box that the states lay in, and ``controls`` has each input's range. ``losses`` has a row
     for each check: the negative log-likelihood of one step of one state, in training and then held out, less
@@ -39,14 +43,17 @@ class FittedSDE(Result):
     each state's mean drift, unit of drift and unit of diffusion.
     """
 
-    layers: list[Array]
+    networks: list[list[Array]]
     standard: Array
     units: Array
     controls: Array
     losses: Array
 
     def __repr__(self) -> str:
-        return f"<FittedSDE of {self.units.shape[1]} state(s) and {len(self.controls)} input(s), with held-out loss {self.validation_loss:.4g}>"
+        return (
+            f"<FittedSDE of {self.units.shape[1]} state(s) and {len(self.controls)} input(s), with held-out "
+            f"loss {self.validation_loss:.4g}>"
+        )
 
     @property
     def validation_loss(self) -> float:
@@ -76,19 +83,29 @@ class FittedSDE(Result):
 
         with plots.canvas(path, (6, 4), self.writes) as figure:
             axes = figure.subplots()
-            axes.plot(np.linspace(0, self.settings["steps"], len(self.losses)), self.losses, label=["training", "held out"])
+            axes.plot(
+                np.linspace(0, self.settings["steps"], len(self.losses)),
+                self.losses,
+                label=["training", "held out"],
+            )
             axes.set(xlabel="step", ylabel="negative log-likelihood, less a constant model's")
             axes.legend(frameon=False)
         return figure
 
-    def _outputs(self, t: ArrayLike, arrays: tuple[ArrayLike, ...], half: int) -> tuple[Array, tuple[int, ...]]:
+    def _outputs(
+        self, t: ArrayLike, arrays: tuple[ArrayLike, ...], half: int
+    ) -> tuple[Array, tuple[int, ...]]:
         states = self.units.shape[1]
         if len(arrays) != states + len(self.controls):
-            raise InputError(f"the model takes the time, {states} state(s) and {len(self.controls)} input(s), not {len(arrays)} arrays")
+            raise InputError(
+                f"the model takes the time, {states} state(s) and {len(self.controls)} input(s), not "
+                f"{len(arrays)} arrays"
+            )
         columns = np.broadcast_arrays(checks.real_array("t", t), *(checks.real_array("x", x) for x in arrays))
         rows = np.empty((columns[0].size, len(columns)), np.float32)
         for place, (column, mean, deviation) in enumerate(zip(columns, *self.standard, strict=True)):
             rows[:, place] = (column.ravel() - mean) / deviation
-        layers = [*self.layers[:-1], self.layers[-1][:, half * states : (half + 1) * states]]
+        halves = [[*net[:-1], net[-1][:, half * states : (half + 1) * states]] for net in self.networks]
         blocks = np.array_split(rows, 1 + len(rows) // _BLOCK)
-        return np.vstack([activations(layers, block)[-1] for block in blocks]), columns[0].shape
+        means = [np.mean([activations(layers, block)[-1] for layers in halves], axis=0) for block in blocks]
+        return np.vstack(means), columns[0].shape

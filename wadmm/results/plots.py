@@ -46,7 +46,7 @@ def draw_density(
         axes.plot(np.sort(x), density[np.argsort(x)], color="firebrick")
         axes.set(xlabel="site" if isinstance(space, Cost) else "x", ylabel=label, ylim=(0, style.get("vmax")))
         return
-    style = {"cmap": COLOURS, "vmin": 0} | style
+    style |= {"cmap": style.get("cmap", COLOURS), "vmin": 0}
     axes.set(xlabel="x", ylabel="y")
     if isinstance(space, Grid):
         plane = density.sum(tuple(range(2, density.ndim))) * space.spacing[2:].prod()

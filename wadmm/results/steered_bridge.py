@@ -57,7 +57,10 @@ class SteeredBridge(Bridge):
         return totals * self.grid.size / self._inner.size
 
     def summary(self) -> dict[str, Any]:
-        figures = {name: getattr(self, name) for name in ("lower_bound", "distance", "closed_loop_distance", "bound_active")}
+        figures = {
+            name: getattr(self, name)
+            for name in ("lower_bound", "distance", "closed_loop_distance", "bound_active")
+        }
         return super().summary() | figures
 
     def __repr__(self) -> str:

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from wadmm import checks
 from wadmm.checks import Array
+from wadmm.dynamics.series import SeriesSystem
+from wadmm.dynamics.waves import WaveSwarm, summed
 from wadmm.errors import InputError
 from wadmm.files.hdf5 import Tree
 from wadmm.results.bridge import Bridge, Seed, between_frames, graded
@@ -58,8 +60,6 @@ class TorusBridge(Bridge):
 
     def log_factor(self, t: float, points: ArrayLike) -> Array:
         """log φ at points, which are rows."""
-        from wadmm.dynamics.waves import summed
-
         return summed(self._system.torus, self._series(self._time(t))[None], self._rows(points).T)[0].astype(
             float
         )
@@ -69,8 +69,6 @@ class TorusBridge(Bridge):
 
         The paths follow the feedback and are reweighted, which lowers the variance and adds no bias.
         """
-        from wadmm.dynamics.waves import WaveSwarm
-
         starts, noise = self._rows(points), self.system["noise"]
         copies = np.repeat(starts, checks.count("paths", paths, least=2), axis=0)
         swarm = WaveSwarm(self._system.torus, copies, np.random.default_rng(seed), euler=True)
@@ -100,9 +98,7 @@ class TorusBridge(Bridge):
         return Grid(self.grid.bounds[:2], 32)
 
     @cached_property
-    def _system(self) -> Any:
-        from wadmm.dynamics.series import SeriesSystem
-
+    def _system(self) -> SeriesSystem:
         return SeriesSystem.recorded(self.horizon, self.system)
 
     def _rows(self, points: ArrayLike) -> Array:
@@ -117,8 +113,6 @@ class TorusBridge(Bridge):
         return between_frames(self.times, self.series, t)
 
     def _control(self, t: float, points: Array, rng: np.random.Generator | None) -> Array:
-        from wadmm.dynamics.waves import summed
-
         series = self._law(t, True).series[self.system["angles"] :]
         return summed(self._system.torus, series, points.T % (2 * math.pi)).T.astype(float)
 
@@ -129,6 +123,4 @@ class TorusBridge(Bridge):
         return self._system.law(self._series(t) * controlled, t)
 
     def _swarm(self, points: Array, rng: np.random.Generator) -> Any:
-        from wadmm.dynamics.waves import WaveSwarm
-
         return WaveSwarm(self._system.torus, points, rng)

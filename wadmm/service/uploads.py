@@ -24,15 +24,19 @@ def packed(problem: Problem) -> tuple[Document, list[Array]]:
     """Read the files that a problem names."""
     arrays: list[Array] = []
 
-    def pack(value: Any, invert: bool = False) -> Any:
+    def pack(value: Any, invert: bool = False, named: bool = False) -> Any:
         if isinstance(value, dict):
             invert = value.get("invert", invert)
-            return {key: pack(member, invert) for key, member in value.items() if key != "invert"}
+            return {
+                key: pack(member, invert, named or key in ("learn", "trajectories"))
+                for key, member in value.items()
+                if key != "invert"
+            }
         if isinstance(value, list):
-            return [pack(member, invert) for member in value]
+            return [pack(member, invert, named) for member in value]
         if not isinstance(value, Path):
             return value
-        values, *layout = read_records(value) if problem.kind == "learn" else read_array(value, invert)
+        values, *layout = read_records(value) if named else read_array(value, invert)
         if not values.size:
             raise InputError(f"{value} holds no values")
         with np.errstate(all="ignore"):
@@ -86,7 +90,7 @@ def unpacked(document: Any, arrays: list[Array], name: str) -> Problem:
         raise InputError("the service reads no files of its own: they must be uploaded with the problem")
 
     problem = Problem(document, name, locate)
-    cells = problem.space.size if problem.space else max((array.size for array in arrays), default=1)
+    cells = getattr(problem.space, "size", 0) or max((array.size for array in arrays), default=1)
     count = max(len(problem.summands), len(document.get("summand", ())))
     sizes = {
         "cells": (cells, MOST_CELLS),

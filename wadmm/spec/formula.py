@@ -41,15 +41,17 @@ Tree = Any
 class Formula:
     """A function of the coordinates x, y, z, or x1, x2 and so on; r is their length.
 
-    ``extra`` names any variables that come before the coordinates in a call.
+    ``extra`` names any variables that come before the coordinates in a call. After them come ``inputs``
+    controls: u1, u2, or just u.
     """
 
-    def __init__(self, text: str, dimension: int, extra: tuple[str, ...] = ()) -> None:
+    def __init__(self, text: str, dimension: int, extra: tuple[str, ...] = (), inputs: int = 0) -> None:
         if len(text) > MOST_CHARACTERS:
             raise InputError(
                 f"the formula has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}"
             )
         self._extra, self._dimension = extra, dimension
+        self._inputs = [f"u{number + 1}" for number in range(min(inputs, 99))]
         self.uses: set[str] = set()
         plain = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY)).strip().lower()
         try:
@@ -65,9 +67,11 @@ class Formula:
             ) from None
 
     def __call__(self, *arguments: Any) -> Array:
-        extra, coords = arguments[: len(self._extra)], arguments[len(self._extra) :]
+        first, last = len(self._extra), len(arguments) - len(self._inputs)
+        extra, coords, controls = arguments[:first], arguments[first:last], arguments[last:]
         values = dict(zip(self._extra, extra, strict=True)) | dict(zip("xyz", coords, strict=False))
         values |= {f"x{axis}": x for axis, x in enumerate(coords, 1)}
+        values |= dict(zip(self._inputs, controls, strict=True)) | dict(zip("u", controls, strict=False))
         if "r" in self.uses:
             values["r"] = np.sqrt(sum(x**2 for x in coords))
 
@@ -89,7 +93,8 @@ class Formula:
             case ast.Constant(value=int() | float() as number):
                 return float(number)
             case ast.Name(id=name):
-                variables = [*self._extra, *"xyz"[: self._dimension], "r"]
+                variables = [*self._extra, *"xyz"[: self._dimension], "r", *self._inputs]
+                variables += ["u"] * (len(self._inputs) == 1)
                 variables += [f"x{axis + 1}" for axis in range(min(self._dimension, 99))]
                 self.uses.add(known("name", name, [*variables, *_CONSTANTS]))
                 return _CONSTANTS.get(name, name)

@@ -1,23 +1,30 @@
 """What a run would do, found without solving."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
+from wadmm.bridges.bridge import posed_on_grid
+from wadmm.bridges.endpoints import end_masses
 from wadmm.consensus.acceleration import history_depth
 from wadmm.consensus.support import Support
+from wadmm.dynamics.torus import Torus
 from wadmm.problems.barycenter import pixel_grid
 from wadmm.problems.minimising import tabulated
+from wadmm.problems.propagate import coefficients
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.pool import Rehearsal
 from wadmm.runtime.watching import Watcher
 from wadmm.spaces.fields import cell_masses
 from wadmm.spaces.grid import Grid
+from wadmm.spec.dynamic import SOLVERS
 from wadmm.spec.problem import Problem
 from wadmm.spec.schema import at
 from wadmm.summands.terms import Terms
 
 _INTERPRETER = 0.2e9  # bytes, with the libraries
 _WORKING_ARRAYS, _PER_COPY, _PER_TARGET = 26, 9, 3.5  # arrays of the space's size, beside acceleration's
+_DYNAMIC = {"bridge": ("time slab", 50), "steer": ("strip", 8000), "propagate": ("axis", 30)}
 _MOST_LISTED = 6
 
 
@@ -28,6 +35,9 @@ def plan(problem: Problem, ranks: int) -> list[dict[str, Any]]:
         return [
             _row(rank, 1.5 * part.size, [f"the risk of {len(part)} rows"]) for rank, part in enumerate(parts)
         ]
+    if problem.kind in SOLVERS:
+        with at(problem.name):
+            return _dynamic_plan(problem, ranks)
     shares, space, caps = problem.shares(ranks), problem.space, []
     first: dict[int, Any] = {-1: problem.summands[0]}
     held: dict[int, tuple[str, int, int, int]] = {}
@@ -71,6 +81,30 @@ def plan(problem: Problem, ranks: int) -> list[dict[str, Any]]:
             names[_MOST_LISTED - 1 :] = [f"and {len(names) - _MOST_LISTED + 1} more"]
         rows.append(_row(rank, values, names or ["none"]))
     return rows
+
+
+def _dynamic_plan(problem: Problem, ranks: int) -> list[dict[str, Any]]:
+    """The memory is a least figure for `steer`, whose time steps and levels are found as it goes."""
+    given, space, shares = cast("partial[Any]", problem.solver).keywords, problem.space, problem.shares(ranks)
+    if isinstance(space, Torus):
+        return [
+            _row(rank, 4e4 * len(space.modes), [f"{len(share)} blocks of paths"])
+            for rank, share in enumerate(shares)
+        ]
+    if problem.kind == "bridge":
+        needed = (given[key] for key in ("initial", "final", "horizon", "noise"))
+        posed_on_grid(space, *needed, *map(given.get, ("drift", "gain", "state_cost", "cap")))
+    elif problem.kind == "steer":
+        end_masses(space, given["initial"], given["final"])
+    else:
+        cell_masses("initial", given["initial"], space)
+        coefficients(space, given["drift"], given["diffusion"], 0.0)
+    part, arrays = _DYNAMIC[problem.kind]
+    values = space.size * (arrays + problem.times.size)
+    return [
+        _row(rank, values, [f"{part} {index}" for index in share] or ["none"])
+        for rank, share in enumerate(shares)
+    ]
 
 
 def _row(rank: int, values: float, names: list[str]) -> dict[str, Any]:

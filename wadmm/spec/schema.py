@@ -26,9 +26,9 @@ NUMBER, WHOLE, TEXT, FLAG, LIST = (
     "true or false",
     "a number or a list",
 )
-NAMES = "a list of names"
+NAMES, AXES = "a list of names", "a number, a formula or a file's name, or a list with one for each axis"
 _TYPES: dict[str, tuple[type, ...]] = {
-    NAMES: (list,),
+    **{NAMES: (list,), AXES: (int, float, str, list)},
     **{NUMBER: (int, float), WHOLE: (int,), TEXT: (str,), FLAG: (bool,), LIST: (int, float, bool, list)},
     **{
         FIELD: (int, float, list, str, dict),
@@ -39,7 +39,8 @@ _TYPES: dict[str, tuple[type, ...]] = {
 }
 
 TABLES = {
-    "space": {"bounds": LIST, "shape": LIST, "periodic": LIST, "points": FILE, "volumes": FILE, "cost": FILE},
+    "space": {"bounds": LIST, "shape": LIST, "periodic": LIST, "points": FILE, "volumes": FILE, "cost": FILE}
+    | {"angles": WHOLE, "order": WHOLE},
     "solver": {"tol": NUMBER, "max_iter": WHOLE, "inner": TEXT, "scheme": TEXT, "initial": FIELD}
     | {"alpha": NUMBER, "epsilon": NUMBER, "tau": NUMBER, "inner_rounds": WHOLE},
     "barycenter": {
@@ -51,6 +52,25 @@ TABLES = {
         "spacing": LIST,
     },
     "flow": {"initial": FIELD, "times": TIMES},
+    "propagate": {"initial": FIELD, "times": TIMES, "drift": AXES, "diffusion": AXES},
+    "bridge": {
+        "initial": FIELD,
+        "final": FIELD,
+        "horizon": NUMBER,
+        "noise": NUMBER,
+        "drift": AXES,
+        "gain": LIST,
+    }
+    | {"state_cost": FIELD, "cap": FIELD, "steps": WHOLE, "slabs": WHOLE},
+    "steer": {
+        "initial": FIELD,
+        "final": FIELD,
+        "horizon": NUMBER,
+        "drift": AXES,
+        "diffusion": AXES,
+        "controls": LIST,
+    }
+    | {"trajectories": FILES, "states": NAMES, "inputs": NAMES, "time": TEXT, "run": TEXT},
     "learn": {
         "train": FILE,
         "target": TEXT,
@@ -73,7 +93,8 @@ SUMMANDS = {
     "transport": {"target": FIELD, "weight": NUMBER, "epsilon": NUMBER, "debias": TEXT},
 }
 _REQUIRED = {
-    "learn": ["train", "target"],
+    **{"learn": ["train", "target"], "propagate": ["initial", "times", "diffusion"]},
+    **{"bridge": ["initial", "final", "horizon", "noise"], "steer": ["initial", "final", "horizon"]},
     **{"barycenter": ["inputs"], "flow": ["initial", "times"], "times": ["stop", "count"]},
     **{
         "power_law": ["weight", "m"],
@@ -173,7 +194,7 @@ def _value(value: Any, kind: str, locate: Locate) -> Any:
         return int(value)
     if type(value) not in _TYPES[kind]:
         raise InputError(f"it must be {kind}, not {repr(value)[:80]}")
-    if kind == FILES:
+    if kind in (FILES, AXES):
         return [
             each
             for item in (value if isinstance(value, list) else [value])

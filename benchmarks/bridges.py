@@ -1,0 +1,192 @@
+"""Bridges, steering and `propagate`, beside POT, OTT-JAX, fplanck and py-pde."""
+
+import time
+from functools import partial
+
+import numpy as np
+from scipy.linalg import expm, solve_continuous_lyapunov
+from threadpoolctl import threadpool_limits
+
+import wadmm as wa
+from benchmarks.timing import fastest, ratio, seconds, time_and_memory
+from wadmm.cases import assembly, oscillators
+from wadmm.runtime.threads import limited_to
+
+CASES = "import time, wadmm as wa\nfrom wadmm.cases.oscillators import *\nfrom wadmm.cases import assembly\n"
+SPIN, SPREAD = np.array([[-1.0, -2], [2, -1]]), np.array([0.5, 0.25])
+
+
+def fresh(call, report, ranks=None, **environment):
+    """The time of one call in a new process, with loading but not compiling; peak memory; and a report."""
+    code = f"{CASES}t = time.time(); b = {call}; t = time.time() - t\nwa.is_root() and print(t, f{report!r})"
+    _, peaks, output = time_and_memory(code, ranks, **environment)
+    elapsed, note = output.split(" ", 1)
+    return f"{seconds(float(elapsed))}, {max(peaks):.2f} GB", note
+
+
+def kuramoto():
+    report = "cost {b.cost:.5g}, {b.iterations} iterations"
+    for name, call, target in [
+        ("first order, broad target, 128²", "steer_angles(network().grid(128), network(), BROAD)", "1 s"),
+        ("first order, sharp target, 128²", "steer_angles(network().grid(128), network(), SHARP)", "1 s"),
+        ("first order, sharp target, 405²", "steer_angles(network().grid(405), network(), SHARP)", ""),
+        ("second order, 32² x 21²", "steer_inertial(32)", ""),
+        ("second order, 64² x 21²", "steer_inertial(64)", "5 s, 1 GB"),
+        ("four oscillators", "steer_angles(Torus(4), network(4, 0.7), SHARP)", "10 s"),
+        ("six oscillators, coupling 0.2", "steer_angles(Torus(6), network(6, 0.2), SHARP)", ""),
+    ]:
+        figures, note = fresh(call, report)
+        yield name, figures, "", note, target
+
+
+def closed_loops():
+    for case in (oscillators.first_order, oscillators.sharp, oscillators.second_order, oscillators.four):
+        found = case(None).summary
+        ours = f"cost {found['closed_loop_cost']:.4g}, TV {found['closed_loop_tv']:.3f}"
+        exact, target = (
+            f"exact draws: {found['sampling_floor']:.3f}",
+            "0.025" if case is oscillators.four else "1.5x",
+        )
+        yield (
+            f"closed loop, {case.__name__.replace('_', ' ')}",
+            ours,
+            exact,
+            f"{found['closed_loop_tv'] / found['sampling_floor']:.2f}x",
+            target,
+        )
+
+
+def sharing():
+    for name, call in [
+        ("slabs, 256²", "steer_angles(network().grid(256), network(), SHARP)"),
+        ("particles, four oscillators", "steer_angles(Torus(4), network(4, 0.7), SHARP)"),
+        ("strips, colloid", "assembly.steer_colloid()"),
+    ]:
+        for ranks in (None, 2, 4) if name.startswith("slabs") else (None, 2):
+            figures, note = fresh(
+                call, "cost {b.cost:.7g}, {b.iterations} iterations", ranks, OMP_NUM_THREADS="1"
+            )
+            yield f"{name}, {ranks or 1} rank(s)", figures, "", note, ""
+
+
+def classical():
+    """The same Schrödinger system, to an L1 error of 1e-6. The walls are too far away to matter."""
+    import jax
+    from ott.geometry import grid as ott_grid
+    from ott.problems.linear import linear_problem
+    from ott.solvers.linear import sinkhorn
+
+    jax.config.update("jax_enable_x64", True)
+    grid = wa.Grid([(-4, 4)] * 2, 128)
+    x, y = grid.coords
+    a = np.exp(-((x + 1) ** 2 + y**2) / 0.18) + np.exp(-((x + 1) ** 2 + (y - 1.5) ** 2) / 0.08)
+    b = np.exp(-((np.hypot(x - 1, y) - 1) ** 2) / 0.05)
+    for noise in (0.1, 0.01):
+        ours, found = fastest(partial(wa.bridge, grid, a, b, 1, noise=noise, progress=False))
+        geometry, peers = ott_grid.Grid(x=list(grid.centres), epsilon=4 * noise), {}
+        problem = linear_problem.LinearProblem(geometry, found.initial.ravel(), found.final.ravel())
+        for logarithms in (False, True):
+            solver = jax.jit(
+                sinkhorn.Sinkhorn(
+                    lse_mode=logarithms, threshold=1e-6, inner_iterations=5, max_iterations=5000
+                )
+            )
+            if (solved := solver(problem)).converged:
+                entropy = np.vdot(found.final, np.log(found.final / grid.cell_volume + 1e-300))
+                cost = solved.reg_ot_cost / 2 + 2 * noise * (np.log(4 * np.pi * noise) + entropy)
+                elapsed, _ = fastest(
+                    lambda solver=solver, problem=problem: solver(problem).f.block_until_ready()
+                )
+                peers[elapsed] = f"OTT-JAX, {'logarithms' if logarithms else 'scalings'}, cost {cost:.5f}"
+                break
+        theirs = min(peers)
+        yield (
+            f"classical bridge, 128², noise {noise}",
+            f"cost {found.cost:.5f}: {seconds(ours)}",
+            f"{peers[theirs]}: {seconds(theirs)}",
+            ratio(theirs, ours),
+            "10x",
+        )
+
+
+def steering():
+    elapsed, report = fastest(partial(assembly.colloid, None), 1e-9)
+    solving, found = fastest(assembly.steer_colloid, 1e-9)
+    note = f"cost {found.cost:.1f}, bound {found.lower_bound:.1f}, closed-loop W₂ {report.summary['closed_loop_w2']:.4f}"
+    yield "colloid, 240 cells", seconds(solving), "the dissertation: 2097 s", note, "20 s, 2%, 0.01"
+    for seed in range(3):
+        elapsed, report = fastest(partial(assembly.synthetic, None, seed), 1e-9)
+        note = f"Gaussian W₂ on the true system {report.summary['true_system_gaussian_w2']:.4f}"
+        yield f"200 synthetic trajectories, seed {seed}", seconds(elapsed), "", note, "60 s, 0.015"
+
+
+def rotating(t, x, y):
+    """The exact density of dx = SPIN·x dt + √(2·SPREAD) dw."""
+    settled, flow = solve_continuous_lyapunov(SPIN, -2 * np.diag(SPREAD)), expm(SPIN * t)
+    offsets = np.stack([x, y], -1) - flow @ [1.5, -1]
+    precision = np.linalg.inv(settled + flow @ (0.15 * np.eye(2) - settled) @ flow.T)
+    values = np.exp(-np.einsum("...i,ij,...j", offsets, precision, offsets) / 2)
+    return values / values.sum()
+
+
+def by_wadmm(grid):
+    call = partial(wa.propagate, grid, rotating(0, *grid.coords), 1, diffusion=SPREAD, progress=False)
+    with limited_to(1):
+        elapsed, path = fastest(partial(call, drift=lambda t, *x: np.tensordot(SPIN, x, 1)), 0.5)
+    return elapsed, path.mass[0]
+
+
+def by_fplanck(grid):
+    """Building its matrix is not timed."""
+    import fplanck
+    from scipy.constants import k
+
+    np.product = np.prod  # it predates NumPy 2
+    solver = fplanck.fokker_planck(
+        temperature=SPREAD / k,
+        drag=1,
+        extent=grid.lengths,
+        resolution=grid.spacing * (1 + 1e-12),
+        force=lambda *x: np.tensordot(SPIN, x, 1),
+    )
+    started = time.perf_counter()
+    mass = solver.propagate(partial(rotating, 0), 1)
+    return time.perf_counter() - started, mass
+
+
+def by_py_pde(grid):
+    """Euler steps just inside their stability limit. Compiling is not timed."""
+    import pde
+
+    cells = pde.CartesianGrid(grid.bounds, grid.shape)
+    equation = pde.PDE(
+        {"p": "0.5 * d2_dx2(p) + 0.25 * d2_dy2(p) + d_dx((x + 2*y) * p) + d_dy((y - 2*x) * p)"}
+    )
+    start = pde.ScalarField(cells, rotating(0, *grid.coords))
+    stepper = pde.solvers.EulerSolver(equation, backend="numba").make_stepper(
+        start, 1 / int(1.65 / grid.cell_volume)
+    )
+
+    def run():
+        stepper(state := start.copy(), 0, 1)
+        return state.data
+
+    run()
+    return fastest(run, 1)
+
+
+def propagation():
+    def least(solver, sizes):
+        for grid in (wa.Grid([(-4, 4)] * 2, cells) for cells in sizes):
+            with threadpool_limits(1):
+                elapsed, mass = solver(grid)
+            if (error := np.abs(mass / mass.sum() - rotating(1, *grid.coords)).sum()) < 3e-3:
+                return elapsed, f"{grid.shape[0]}², error {error:.1e}: {seconds(elapsed)}"
+
+    ours, how = least(by_wadmm, range(32, 99, 4))
+    for name, solver in (("fplanck", by_fplanck), ("py-pde", by_py_pde)):
+        theirs, peer_how = least(solver, range(128, 500, 32))
+        yield "rotating Ornstein-Uhlenbeck, error 3e-3", how, f"{name}: {peer_how}", ratio(theirs, ours), "2x"
+
+
+BENCHMARKS = [kuramoto, closed_loops, sharing, classical, steering, propagation]
