@@ -98,12 +98,11 @@ def classical():
                     lambda solver=solver, problem=problem: solver(problem).f.block_until_ready()
                 )
                 peers[elapsed] = f"OTT-JAX, {'logarithms' if logarithms else 'scalings'}, cost {cost:.5f}"
-                break
         theirs = min(peers)
         yield (
             f"classical bridge, 128², noise {noise}",
             f"cost {found.cost:.5f}: {seconds(ours)}",
-            f"{peers[theirs]}: {seconds(theirs)}",
+            "; ".join(f"{how}: {seconds(elapsed)}" for elapsed, how in peers.items()),
             ratio(theirs, ours),
             "10x",
         )
@@ -112,7 +111,8 @@ def classical():
 def steering():
     elapsed, report = fastest(partial(assembly.colloid, None), 1e-9)
     solving, found = fastest(assembly.steer_colloid, 1e-9)
-    note = f"cost {found.cost:.1f}, bound {found.lower_bound:.1f}, closed-loop W₂ {report.summary['closed_loop_w2']:.4f}"
+    miss = report.summary["closed_loop_w2"]
+    note = f"cost {found.cost:.1f}, bound {found.lower_bound:.1f}, closed-loop W₂ {miss:.4f}"
     yield "colloid, 240 cells", seconds(solving), "the dissertation: 2097 s", note, "20 s, 2%, 0.01"
     for seed in range(3):
         elapsed, report = fastest(partial(assembly.synthetic, None, seed), 1e-9)
@@ -141,7 +141,7 @@ def by_fplanck(grid):
     import fplanck
     from scipy.constants import k
 
-    np.product = np.prod  # it predates NumPy 2
+    np.prod = np.prod  # it predates NumPy 2
     solver = fplanck.fokker_planck(
         temperature=SPREAD / k,
         drag=1,
@@ -184,8 +184,8 @@ def propagation():
                 return elapsed, f"{grid.shape[0]}², error {error:.1e}: {seconds(elapsed)}"
 
     ours, how = least(by_wadmm, range(32, 99, 4))
-    for name, solver in (("fplanck", by_fplanck), ("py-pde", by_py_pde)):
-        theirs, peer_how = least(solver, range(128, 500, 32))
+    for name, solver, sizes in (("fplanck", by_fplanck, (384, 416)), ("py-pde", by_py_pde, (192, 224, 256))):
+        theirs, peer_how = least(solver, sizes)
         yield "rotating Ornstein-Uhlenbeck, error 3e-3", how, f"{name}: {peer_how}", ratio(theirs, ours), "2x"
 
 

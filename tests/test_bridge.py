@@ -72,6 +72,15 @@ def test_random_linear_systems(seed):
     assert l1(bridge.mass(time), at(time).on(arguments[0])) < 0.03
 
 
+@pytest.mark.parametrize("noise", [0.1, 0.01, 0.004, 0.002])
+def test_products_agree_with_logarithms(noise, monkeypatch):
+    solver = partial(wa.bridge, PLANE, WEST, lambda x, y: np.hypot(x - 1, y) < 1, 1, noise=noise, tol=1e-8)
+    quick = solver()
+    monkeypatch.setattr("wadmm.dynamics.kick._LARGEST_MATRIX", 0)
+    assert quick.cost == pytest.approx((plain := solver()).cost, rel=1e-8)
+    assert l1(quick.mass(1), plain.mass(1)) < 1e-7
+
+
 def test_feedback_is_the_linear_one():
     bridge, at = wa.bridge(LINE, LEFT, RIGHT, 1, noise=0.25), gaussian_bridge(LEFT, RIGHT, 0, 1, 0.25, 1)[1]
     x, variance = np.linspace(-1, 1, 6).reshape(2, 3), at(0.4).covariance[0, 0]
@@ -147,11 +156,11 @@ def test_a_quadratic_state_cost_is_a_restoring_drift_in_disguise():
 
 
 def test_obstacles_are_avoided():
-    bridge = wa.bridge(PLANE, WEST, EAST, 1, noise=0.2, state_cost=wall)
+    bridge = wa.bridge(grid := wa.Grid(PLANE.bounds, 90), WEST, EAST, 1, noise=0.2, state_cost=wall)
     assert bridge.cost > 1.2 * wa.bridge(PLANE, WEST, EAST, 1, noise=0.2).cost
-    assert not bridge.mass(0.51)[np.isinf(wall(*PLANE.coords))].any()
+    assert not bridge.mass(0.51)[np.isinf(wall(*grid.coords))].any()
     x, y = bridge.simulate(300, 0).states.T
-    assert not np.isinf(wall(1.1 * x, y * 1.1)).any()
+    assert not np.isinf(wall(1.6 * x, y * 1.1)).any()
     assert_closed_loop(bridge, cost=0.04)
 
 

@@ -93,9 +93,8 @@ def test_problem_files_mean_what_the_calls_do():
 
 
 def test_a_torus_in_a_problem_file():
-    Path("a.toml").write_text(
-        'space.angles = 1\n[bridge]\ninitial = "exp(cos(x))"\nfinal = "exp(3*cos(x - 2))"\nhorizon = 1\nnoise = 1'
-    )
+    ends = 'initial = "exp(cos(x))", final = "exp(3*cos(x - 2))"'
+    Path("a.toml").write_text(f"space.angles = 1\nbridge = {{ {ends}, horizon = 1, noise = 1 }}")
     assert read_problem("a.toml").run().cost == pytest.approx(SOLVERS["torus"]().cost, rel=0.02)
 
 

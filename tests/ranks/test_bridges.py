@@ -52,7 +52,7 @@ def test_every_rank_sweeps_its_own_strip(periodic, monkeypatch):
         gaussian([-0.5, 0], [0.4, 9]),
         gaussian([0.5, 0], [0.4, 9]),
         1,
-        drift=lambda t, x, y, u: (u + np.sin(u) / 2, 0.1),
+        drift=lambda t, x, y, u: (u + np.sin(u) / 2, 0.1 * periodic),
         diffusion=0.2,
         controls=(-4, 4),
     )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from wadmm import checks
+from wadmm.bridges.classical import slabs_of
 from wadmm.bridges.endpoints import check_still_axes, end_masses, round_obstacles
 from wadmm.bridges.mesh_free import BLOCKS, solve_mesh_free
 from wadmm.bridges.patience import Patient
 from wadmm.bridges.preparing import prepared, resolved
-from wadmm.bridges.slabs import Ends, Guess, Slabs
+from wadmm.bridges.slabs import Ends, Guess
 from wadmm.dynamics.chain import Chain
 from wadmm.dynamics.factors import chain_of
 from wadmm.dynamics.system import System
@@ -28,6 +29,7 @@ from wadmm.runtime.threads import blas_limited_to
 from wadmm.runtime.watching import Callback
 from wadmm.spaces.fields import Field, Samples, tabulate
 from wadmm.spaces.grid import Grid
+from wadmm.spaces.kernel import log_of
 
 MOST_STEPS = 10_000
 _PATIENCE = 60  # iterations for each slab
@@ -149,7 +151,7 @@ def _solve(
     with blas_limited_to(1):  # the steps have threads of their own, and BLAS's would spin against them
         chain, guess = _resumed(saved, system) if saved else prepared(driver, system, ends, steps, slabs)
         slabs = min(slabs, chain.steps)
-        splitting = Slabs(comm, chain, ends, guess, slabs, [slab for slab in share if slab < slabs])
+        splitting = slabs_of(comm, chain, ends, guess, slabs, [slab for slab in share if slab < slabs])
         doubtful = ends.cap is not None or not system.aligned
         iteration = Patient(splitting, tol, max_iter, _PATIENCE * slabs if doubtful else math.inf)
         if saved:
@@ -158,10 +160,11 @@ def _solve(
         if not iteration.converged:
             driver.save()
         guess = splitting.guess()
-        factors = guess.factors(chain, ends)
-        cost, tolls = factors.costs(ends.final)
-    entropies = [np.vdot(mass, np.log(mass + 1e-300)) for mass in (ends.initial, ends.final)]
-    cost = max(cost - (system.noise - problem["noise"]) * float(entropies[1] - entropies[0]), 0.0)
+        cost, tolls = splitting.costs(guess)
+    if added := system.noise - problem["noise"]:
+        first, last = (np.vdot(mass, np.log(mass + 1e-300)) for mass in (ends.initial, ends.final))
+        cost -= added * float(last - first)
+    cost = max(cost, 0.0)
     settings = {
         "method": chain.method,
         "steps": chain.steps,
@@ -178,7 +181,7 @@ def _solve(
         system=system.record(),
         initial=ends.initial,
         final=ends.final,
-        last_factor=factors.backward(chain.steps),
+        last_factor=log_of(ends.final) + guess.pull,
         brakes=list(guess.brakes.values()),
         converged=iteration.converged,
         residual=iteration.residual,

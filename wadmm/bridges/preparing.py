@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from wadmm.bridges.slabs import Ends, Guess, Slabs
+from wadmm.bridges.classical import slabs_of
+from wadmm.bridges.slabs import Ends, Guess
 from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
 from wadmm.dynamics.chain import Chain, product
@@ -41,7 +42,7 @@ def prepared(
             "obstacles need a gain with a noise of its own for each axis: use a finite state_cost"
         )
     if not system.drifts and system.toll is None and ends.cap is None:
-        exact = 1 if any(noise.oblique for noise in system.directions()) else max(1, min(slabs, most // 5))
+        exact = 1 if any(noise.oblique for noise in system.directions) else max(1, min(slabs, most // 5))
         return Leaps(system, steps or exact), _annealed(driver, Leaps(system, 1), free)
     chain: Chain | None = None
     guess = Guess(np.zeros(system.grid.shape), {})
@@ -66,7 +67,7 @@ def resolved(system: System, ends: Ends) -> System:
     """
     if system.drifts or system.toll is not None or ends.cap is not None:
         return system
-    variances = [noise.variance for noise in system.directions()]
+    variances = [noise.variance for noise in system.directions]
     return replace(system, noise=system.noise * max(1, min(1 / min(variances), 4 / max(variances))))
 
 
@@ -144,11 +145,11 @@ def too_coarse(system: System) -> InputError:
 
 
 def _least_variance(system: System) -> float:
-    return min(noise.variance for noise in system.directions())
+    return min(noise.variance for noise in system.directions)
 
 
 def _rough(driver: Driver, chain: Chain, ends: Ends, guess: Guess, tol: float) -> Guess:
-    slabs = Slabs(ALONE, chain, ends, guess)
+    slabs = slabs_of(ALONE, chain, ends, guess, 1, [0])
     driver.run_nested(Consensus(slabs, tol, _ROUGH_ITERATIONS))
     return slabs.guess()
 
@@ -156,7 +157,7 @@ def _rough(driver: Driver, chain: Chain, ends: Ends, guess: Guess, tol: float) -
 def _annealed(driver: Driver, chain: Leaps, ends: Ends) -> Guess:
     """A start from problems with more noise. Their iterations carry news across the measures far sooner."""
     system, ratio = chain.system, 1.0
-    for axis, variance, _ in system.directions():
+    for axis, variance, _ in system.directions:
         places, others = np.arange(system.grid.shape[axis]), tuple(set(range(ends.final.ndim)) - {axis})
         marginals = ends.initial.sum(others), ends.final.sum(others)
         spread = math.sqrt(math.prod(mass @ (places - mass @ places) ** 2 for mass in marginals))

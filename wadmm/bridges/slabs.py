@@ -45,7 +45,7 @@ class Slabs(Splitting):
     """``count`` slabs, of which this rank has those in ``own``."""
 
     def __init__(
-        self, comm: Communicator, chain: Chain, ends: Ends, guess: Guess, count: int = 1, own: Any = (0,)
+        self, comm: Communicator, chain: Chain, ends: Ends, guess: Guess, count: int, own: list[int]
     ) -> None:
         self.comm, self._chain, self._ends, self._count, self._own = comm, chain, ends, count, sorted(own)
         self._logs: list[Any] = [None if end is None else log_of(end) for end in ends]
@@ -114,6 +114,10 @@ class Slabs(Splitting):
             k: np.minimum(held[f"brake {k}"], 0) for k in range(self._chain.steps) if f"brake {k}" in held
         }
         return Guess(held["pull"].copy(), brakes)
+
+    def costs(self, guess: Guess) -> tuple[float, float]:
+        """As `Factors.costs` gives them."""
+        return guess.factors(self._chain, self._ends).costs(self._ends.final)
 
     def _sweep(self, slab: int) -> None:
         chain, (first, last), capped = self._chain, self._edges[slab : slab + 2], self._capped(slab)

@@ -95,7 +95,7 @@ class Factors:
                 divergence += _mean(mass, self._brakes[k]) if k in self._brakes else 0
                 if chain.half_toll is not None:
                     tolls -= (1 + (0 < k < chain.steps)) * _mean(mass, chain.half_toll)
-        return 2 * chain.system.noise * max(divergence - tolls, 0), 2 * chain.system.noise * tolls
+        return 2 * chain.system.noise * (divergence - tolls), 2 * chain.system.noise * tolls
 
     def _place(self, time: float) -> tuple[int, float]:
         place = round(time / self.chain.times[1], 10)

@@ -1,9 +1,11 @@
 """Convolution with a Gaussian of any covariance, in the log domain. Walls reflect."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from wadmm.checks import Array
 from wadmm.dynamics.generator import along, folded, neighbours
@@ -70,12 +72,20 @@ class Kick:
             v = line.log(v, axis)
         return v
 
+    def matrices(self, depth: float) -> list[Array]:
+        """One for each axis, if the kick is their product. Entries below exp(−depth) are zero."""
+        whole = self._by_products and len(self._lines) == len(self._grid.shape)
+        return [self._lines[axis].matrix(depth) for axis in sorted(self._lines)] if whole else []
+
     def _by_matrices(self, v: Array, top: float) -> Array:
         """Exact wherever the result is within `MILD_RANGE` e-folds of the largest value."""
         first = min(self._lines)
         source = v.reshape(-1, math.prod(v.shape[first:]))
         out, rows = np.empty(source.shape), 1 + _CACHED_CELLS // source.shape[1]
-        matrices = [(line.matrix(), math.prod(v.shape[axis + 1 :])) for axis, line in self._lines.items()]
+        matrices = [
+            (line.matrix(MILD_RANGE + 50), math.prod(v.shape[axis + 1 :]))
+            for axis, line in self._lines.items()
+        ]
 
         def work(start: int, stop: int) -> None:
             for block in (slice(rows * each, rows * (each + 1)) for each in range(start, stop)):
@@ -113,20 +123,19 @@ class _Line:
     def __init__(self, cells: int, variance: float, periodic: bool) -> None:
         self.cells, self._periodic = cells, periodic
         self._variance = min(variance, 8.0 * cells**2)  # beyond this it is flat
-        self._matrix: Array | None = None
+        self.matrix = cache(self._matrix)
 
-    def matrix(self) -> Array:
-        if self._matrix is None:
-            period, places = self.cells * (2 - self._periodic), np.arange(self.cells)
-            far = period + math.ceil(9 * math.sqrt(self._variance))
-            gaps = np.arange(-far, far + 1)
-            exponents = -(gaps**2) / (2 * self._variance)
-            weights = np.exp(np.maximum(exponents, -MILD_RANGE - 50)) * (exponents > -MILD_RANGE - 50)
-            circle = np.bincount(gaps % period, weights / weights.sum())
-            self._matrix = circle[places[:, None] - places]
-            if not self._periodic:
-                self._matrix += circle[places[:, None] + places + 1]
-        return self._matrix
+    def _matrix(self, depth: float) -> Array:
+        period = self.cells * (2 - self._periodic)
+        far = period + math.ceil(9 * math.sqrt(self._variance))
+        gaps = np.arange(-far, far + 1)
+        exponents = -(gaps**2) / (2 * self._variance)
+        weights = np.exp(np.maximum(exponents, -depth)) * (exponents > -depth)
+        turns = sliding_window_view(
+            np.tile(np.bincount(gaps % period, weights / weights.sum()), 2), self.cells
+        )
+        direct = turns[period : period - self.cells : -1]
+        return direct.copy() if self._periodic else direct + turns[1 : self.cells + 1]
 
     def log(self, v: Array, axis: int) -> Array:
         """Exact however widely v ranges. A mirror image beyond the margin is outweighed by its source."""

@@ -53,7 +53,7 @@ class Leaps(Chain):
     def leak(self, mass: Array, k: int) -> float:
         """The mass that step k would carry through the walls, either way."""
         total, drifts = 0.0, self.system.drift.mean(*self.times[k : k + 2])
-        slanted = [each.slopes != 0 for each in self.system.directions() if each.oblique]
+        slanted = [each.slopes != 0 for each in self.system.directions if each.oblique]
         for axis, drift in enumerate(drifts):
             for end in () if self.grid.periodic[axis] else (0, -1):
                 cells = np.abs(drift[along(axis, end)]) * self.times[1] / self.grid.spacing[axis]

@@ -1,6 +1,7 @@
 """A control-affine system, tabulated on a grid."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,7 @@ class System:
         speeds = np.array([np.abs(drift).max() for drift in self.drift.mean(start, stop)]) / self.grid.spacing
         return float(max(6 * spreads.max(), 2.5 * speeds.max()))
 
+    @cached_property
     def directions(self) -> list[Direction]:
         """The noise over the whole horizon."""
         return directions(self.grid, 2 * self.horizon * self.diffusion(0, self.horizon))

@@ -14,7 +14,6 @@ from wadmm.dynamics.system import System
 from wadmm.files.hdf5 import Tree
 from wadmm.results.bridge import Bridge
 from wadmm.spaces.grid import Grid
-from wadmm.spaces.stencil import Stencil
 
 _FRAME_BUDGET = 2**24  # cells, over all the laws of a simulation
 _MOST_STEPS = 5000
@@ -75,11 +74,6 @@ class AffineBridge(Bridge):
         slopes = np.reshape(
             [slope(self.grid, axis, log_factor, steepest) for axis in steered], (len(steered), self.grid.size)
         )
-        if self.blocked is not None:  # so that interpolation does not weaken the control beside an obstacle
-            sides = Stencil(self.grid, None).sides.reshape(-1, self.grid.size)[
-                :, blocked := self.blocked.ravel()
-            ]
-            slopes[:, blocked] = slopes[:, sides].sum(1) / np.maximum((~blocked[sides]).sum(0), 1)
         return slopes.T @ (2 * self._system.noise * gain[steered])
 
     def _control(self, t: float, points: Array, rng: np.random.Generator | None) -> Array:

@@ -25,10 +25,6 @@ class Stencil:
             self._sides.append(pair if blocked is None else np.where(blocked | blocked[pair], cells, pair))
         self.at_walls = np.any([pair == cells for pair in self._sides], axis=(0, 1))
 
-    @property
-    def sides(self) -> Array:
-        return np.array(self._sides)
-
     def outflow(self, mass: Array, potential: Array) -> Array:
         """−∇·(mass ∇potential): the rate at which a drift down the potential empties each cell."""
         axes = zip(self._sides, self.rises(potential), self.grid.spacing, strict=True)
