@@ -1,6 +1,9 @@
-"""Default settings on seeded random problems, against answers found cell by cell."""
+"""Default settings on seeded random problems, against answers found without the solvers."""
 
+import sys
 from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -26,4 +29,23 @@ def random_problems():
         )
 
 
-BENCHMARKS = [random_problems]
+def mixtures():
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from trials import TRIALS
+
+    for trial, count in TRIALS.items():
+        errors = []
+        for seed in range(2000, 2000 + count):
+            with suppress(wa.NotConverged, wa.InputError):
+                errors.append(trial(seed))
+        wrong = f"{sum(not error < 1 for error in errors)} wrong; worst {max(errors):.2f} of what is allowed"
+        yield (
+            f"{count} random problems: {trial.__name__}",
+            f"{len(errors)} converged",
+            "",
+            wrong,
+            "99%, none wrong",
+        )
+
+
+BENCHMARKS = [random_problems, mixtures]

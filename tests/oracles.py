@@ -42,7 +42,8 @@ def local_minimiser(potential, volume, entropy=0.0, powers=(), cap=np.inf):
         log_density = bisect(lambda y: pressure(y) + lowest - level, -200.0, 60.0, 55)
         return np.minimum(np.exp(log_density), cap) * volume * free
 
-    reach = lowest.max() + abs(pressure(-np.log(volume))) + abs(pressure(-np.log(volume * free.size)))
+    extremes = np.min(volume), np.max(volume) * free.size
+    reach = lowest.max() + sum(abs(pressure(-np.log(each))) for each in extremes)
     return mass(bisect(lambda level: mass(level).sum() - 1, -2 * reach, 2 * reach))
 
 

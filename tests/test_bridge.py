@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gaussians import gaussian, gaussian_bridge, linear, random_linear_bridge
+from gaussians import gaussian, gaussian_bridge, linear
 from oracles import l1
 from scipy.linalg import expm
 
@@ -62,14 +62,6 @@ def test_little_noise_gives_optimal_transport(noise):
     assert bridge.cost == pytest.approx((2.5**2 + 0.2**2) / 2, abs=0.6 * noise + 1e-5)
     for t in (0.01, 0.5, 0.77):
         assert l1(bridge.mass(t), gaussian_bridge(LEFT, RIGHT, 0, 1, noise, 1)[1](t).on(LINE)) < 0.01
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_random_linear_systems(seed):
-    arguments, options, cost, at = random_linear_bridge(seed)
-    bridge, time = wa.bridge(*arguments, **options), 0.41 * arguments[3]
-    assert bridge.cost == pytest.approx(cost, rel=0.01)
-    assert l1(bridge.mass(time), at(time).on(arguments[0])) < 0.03
 
 
 @pytest.mark.parametrize("noise", [0.1, 0.01, 0.004, 0.002])
@@ -147,6 +139,21 @@ def test_boxes_in_closed_loop(options):
     assert_closed_loop(wa.bridge(LINE, lambda x: abs(x + 1) < 0.5, lambda x: abs(x - 1) < 0.4, 1, **options))
 
 
+def test_cells_are_divided_if_the_noise_needs_it(tmp_path):
+    solver = partial(
+        wa.bridge, grid := wa.Grid((-4, 4), 60), LEFT, RIGHT, 1, noise=0.003, drift=linear([[-1]])
+    )
+    solver(checkpoint=tmp_path / "state.h5", callback=lambda state: True)
+    bridge, (cost, at) = (
+        solver(checkpoint=tmp_path / "state.h5"),
+        gaussian_bridge(LEFT, RIGHT, -1, 1, 0.003, 1),
+    )
+    assert bridge.cost == pytest.approx(cost, rel=0.02)
+    assert l1(bridge.mass(0.4), at(0.4).on(grid)) < 0.03
+    assert bridge.value(0.4).shape == (60,)
+    assert_closed_loop(bridge)
+
+
 def test_a_quadratic_state_cost_is_a_restoring_drift_in_disguise():
     """By Girsanov's theorem, ½k²x² weighs paths as the drift −kx does, but for terms at the ends."""
     tolled = wa.bridge(LINE, LEFT, RIGHT, 1, noise=0.25, state_cost=lambda x: 2 * x**2)
@@ -201,7 +208,7 @@ def test_slabs_agree(options):
         ({"cap": 0.01}, wa.InputError, "unreachable.*room"),
         ({"gain": [[0], [1]]}, wa.InputError, "unreachable.*axis 0"),
         ({"gain": [[0], [1]], "drift": lambda t, x, y: (-x, 0)}, wa.NotConverged, "unreachable"),
-        ({"noise": 1e-4, "drift": lambda t, x, y: (-x, -y)}, wa.InputError, "too coarse"),
+        ({"noise": 1e-6, "drift": lambda t, x, y: (-x, -y)}, wa.InputError, "too coarse"),
         ({"noise": 0}, wa.InputError, "noise must be greater"),
         ({"gain": np.eye(3)}, wa.InputError, "gain must have one row"),
         ({"drift": lambda t, x, y: x}, wa.InputError, "one array for each of the 2 axes"),

@@ -28,15 +28,6 @@ def test_an_axis_with_no_diffusion_gets_none():
     assert error([[0, 1], [-1, -0.5]], [0, 0.25], 128) < 2e-3
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_random_linear_systems(seed):
-    rng = np.random.default_rng(seed)
-    assert (
-        error(rng.normal(0, 0.3, (2, 2)) - np.eye(2), rng.uniform(0.1, 0.4, 2), rng.integers(80, 100, 2))
-        < 2e-3
-    )
-
-
 def test_diffusion_that_depends_on_the_state_is_itos():
     grid = wa.Grid((0, 6), 400)
 

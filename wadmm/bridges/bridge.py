@@ -12,6 +12,7 @@ from wadmm.bridges.endpoints import check_still_axes, end_masses, round_obstacle
 from wadmm.bridges.mesh_free import BLOCKS, solve_mesh_free
 from wadmm.bridges.patience import Patient
 from wadmm.bridges.preparing import prepared, resolved
+from wadmm.bridges.regridding import doubled
 from wadmm.bridges.slabs import Ends, Guess
 from wadmm.dynamics.chain import Chain
 from wadmm.dynamics.factors import chain_of
@@ -149,7 +150,8 @@ def _solve(
     data = {"horizon": system.horizon, "ends": [end for end in ends if end is not None], "steps": steps or 0}
     saved = driver.resume(lambda: {"space": grid.record(), "system": system.record()} | data)
     with blas_limited_to(1):  # the steps have threads of their own, and BLAS's would spin against them
-        chain, guess = _resumed(saved, system) if saved else prepared(driver, system, ends, steps, slabs)
+        posed = system, ends, [problem["initial"], problem["final"]]
+        chain, ends, guess = _resumed(saved, *posed) if saved else prepared(driver, *posed, steps, slabs)
         slabs = min(slabs, chain.steps)
         splitting = slabs_of(comm, chain, ends, guess, slabs, [slab for slab in share if slab < slabs])
         doubtful = ends.cap is not None or not system.aligned
@@ -178,7 +180,7 @@ def _solve(
         cost=cost,
         noise=problem["noise"],
         objective=cost + tolls,
-        system=system.record(),
+        system=chain.system.record(),
         initial=ends.initial,
         final=ends.final,
         last_factor=log_of(ends.final) + guess.pull,
@@ -195,20 +197,21 @@ def _solve(
     return result.or_raise(_shortfall(iteration) if missed else None, strict)
 
 
-def _resumed(saved: Keeper, system: System) -> tuple[Chain, Guess]:
+def _resumed(saved: Keeper, system: System, ends: Ends, measures: list[Any]) -> tuple[Chain, Ends, Guess]:
     state = saved.read(["method", "steps", "pull"])
     brakes = saved.read(f"brake {k}" for k in range(int(state["steps"])))
     guess = Guess(state["pull"], {int(name.split()[1]): values for name, values in brakes.items()})
-    return chain_of(system, state["method"].tobytes().decode(), int(state["steps"])), guess
+    while system.grid.size < guess.pull.size:
+        system, ends = doubled(system, ends, *measures)
+    return chain_of(system, state["method"].tobytes().decode(), int(state["steps"])), ends, guess
 
 
 def _shortfall(iteration: Patient) -> str:
     if iteration.given_up:
         return (
             f"the target is unreachable on this grid: after {iteration.count} iterations the bridge has "
-            "come no nearer than "
-            f"{iteration.best()[0]:.2g} in L1. Check that the gain and the drift can move mass along every "
-            "axis, and that any cap lets it pass."
+            f"come no nearer than {iteration.best()[0]:.2g} in L1. Check that the gain and the drift can "
+            "move mass along every axis, and that any cap lets it pass."
         )
     return (
         f"the bridge stopped after {iteration.count} iterations with residual {iteration.residual:.2e}, "

@@ -30,9 +30,11 @@ def end_masses(grid: Grid, initial: Any, final: Any) -> tuple[Array, Array]:
     )
     for axis in range(end.ndim):
         _check_width(grid, end, axis)
-    for mass in (start, end):
-        mass[mass < _TAIL * mass.max()] = 0
-    return start, end
+    return without_tails(start), without_tails(end)
+
+
+def without_tails(mass: Array) -> Array:
+    return mass * (mass >= _TAIL * mass.max())
 
 
 def _check_function(grid: Grid, function: Any) -> None:

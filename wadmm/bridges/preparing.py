@@ -5,58 +5,85 @@ It does not depend on the ranks or the slabs, so neither does the answer.
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from wadmm.bridges.classical import slabs_of
+from wadmm.bridges.regridding import coarsened, doubled, refined
 from wadmm.bridges.slabs import Ends, Guess
-from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
-from wadmm.dynamics.chain import Chain, product
-from wadmm.dynamics.coefficients import Table, middles
+from wadmm.dynamics.chain import Chain
+from wadmm.dynamics.coefficients import middles
 from wadmm.dynamics.factors import NOTHING, Factors, chain_of
-from wadmm.dynamics.generator import along
 from wadmm.dynamics.kick import RESOLVED
 from wadmm.dynamics.leaps import Leaps
 from wadmm.dynamics.system import System
 from wadmm.errors import InputError
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
-from wadmm.spaces.grid import Grid
-from wadmm.spaces.kernel import log_of
 
-_WANTED, _BEARABLE = 1e-3, 0.1  # relative errors of the cost
+_WANTED, _GOOD, _BEARABLE = 1e-3, 0.02, 0.1  # relative errors of the cost
 _LEAST_STEPS, _STEPS_UNDER_A_CAP, _MOST_STEPS = 8, 16, 1024
 _OVER_THE_CAP = 5e-3  # mass
 _ROUGH_TOL, _COARSE_TOL, _ROUGH_ITERATIONS = 1e-2, 2e-4, 100
-_COARSENED_FROM = 2**17  # cells
+_MOST_DIVISIONS, _MOST_DIVIDED = 3, 2**17  # times, and cells
+_STEPS_OF_JUMPS = 32
+_ADDITIVE = 1.8  # the least variance, in cells squared, of kicks that compose to within 1e-7
+
+
+class TooCoarse(InputError):
+    """More cells would cure it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the grid is too coarse: {reason}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args
 
 
 def prepared(
-    driver: Driver, system: System, ends: Ends, steps: int | None, slabs: int
-) -> tuple[Chain, Guess]:
-    """The chain that is right for this problem, and a start. ``steps`` may fix its number of steps."""
-    most, free = min(int(_least_variance(system) / RESOLVED), _MOST_STEPS), ends._replace(cap=None)
+    driver: Driver, system: System, ends: Ends, measures: list[Any], steps: int | None, slabs: int
+) -> tuple[Chain, Ends, Guess]:
+    """The chain that is right for this problem, its ends, and a start. The cells may have been divided.
+
+    ``measures`` are the ends as they were given, and ``steps`` may fix the chain's number of steps.
+    """
     if system.blocked is not None and not system.aligned:
         raise InputError(
             "obstacles need a gain with a noise of its own for each axis: use a finite state_cost"
         )
     if not system.drifts and system.toll is None and ends.cap is None:
-        exact = 1 if any(noise.oblique for noise in system.directions) else max(1, min(slabs, most // 5))
-        return Leaps(system, steps or exact), _annealed(driver, Leaps(system, 1), free)
+        exact = min(slabs, int(_least_variance(system) / _ADDITIVE)) if system.aligned else 1
+        return Leaps(system, steps or exact or 1), ends, _annealed(driver, Leaps(system, 1), ends)
+    for division in range(_MOST_DIVISIONS + 1):
+        last = division == _MOST_DIVISIONS or system.grid.size * 2**ends.final.ndim > _MOST_DIVIDED
+        try:
+            chain, guess = _chosen(driver, system, ends, steps, _BEARABLE if last else _GOOD)
+            break
+        except TooCoarse:
+            if last:
+                raise
+        system, ends = doubled(system, ends, *measures)
+    return chain, ends, guess
+
+
+def _chosen(
+    driver: Driver, system: System, ends: Ends, steps: int | None, allowed: float
+) -> tuple[Chain, Guess]:
+    most, free = min(int(_least_variance(system) / RESOLVED), _MOST_STEPS), ends._replace(cap=None)
     chain: Chain | None = None
     guess = Guess(np.zeros(system.grid.shape), {})
     if system.blocked is None and most > 1:
-        chain, guess = _leaps(driver, system, free, steps, most)
+        chain, guess = _leaps(driver, system, free, steps, most, allowed)
     if chain is None:
         if not system.aligned:
-            raise too_coarse(system)
-        chain, most = (
-            chain_of(system, "jumps", steps or max(32, system.drift.knots, system.gain.knots)),
-            _MOST_STEPS,
+            raise _too_little_noise(system)
+        chain = chain_of(
+            system, "jumps", steps or max(_STEPS_OF_JUMPS, system.drift.knots, system.gain.knots)
         )
-        guess = _rough(driver, chain, free, guess, _ROUGH_TOL)
-        _check_jumps(guess.factors(chain, free), free)
+        guess, most = _rough(driver, chain, free, guess, _ROUGH_TOL), _MOST_STEPS
+        _check_jumps(guess.factors(chain, free), free, allowed)
     return (chain, guess) if ends.cap is None or steps else _under_cap(driver, chain, ends, guess, most)
 
 
@@ -72,10 +99,10 @@ def resolved(system: System, ends: Ends) -> System:
 
 
 def _leaps(
-    driver: Driver, system: System, ends: Ends, steps: int | None, most: int
+    driver: Driver, system: System, ends: Ends, steps: int | None, most: int, allowed: float
 ) -> tuple[Chain | None, Guess]:
     """Long steps, or None if short ones would be more accurate."""
-    small, ends = _coarsened(system, ends)
+    small, ends = coarsened(system, ends)
     chain, error = Leaps(small, steps or min(max(_LEAST_STEPS, system.drift.knots // 8), most)), 0.0
     tol = _ROUGH_TOL if small is system else _COARSE_TOL
     guess = _rough(driver, chain, ends, _annealed(driver, chain, ends), tol)
@@ -85,18 +112,20 @@ def _leaps(
     chain, masses = Leaps(small, factors.chain.steps), list(factors.masses())
     leak = sum(chain.leak(mass, min(k, chain.steps - 1)) for k, mass in enumerate(masses))
     error += leak + abs(factors.log_total()) / (1 + abs(factors.divergence(ends.final)))
-    guess = Guess(_refined(guess.pull, system.grid), {})
-    if system.aligned and error > max(3 * _WANTED, jumps_error(factors, ends)):
+    guess = Guess(refined(guess.pull, system.grid), {})
+    if system.aligned and error > max(3 * _WANTED, by_jumps := _jumps_error(factors, ends)):
+        if by_jumps > 2 * allowed:
+            raise _too_little_noise(system)
         return None, guess
     if np.abs(masses[-1] - ends.final).sum() < 0.5:  # or else the target may be unreachable on any grid
-        if leak > _BEARABLE / 5:
+        if not system.aligned and leak > _GOOD:
             raise InputError(
-                f"the system would carry {min(leak, 1):.0%} of the mass into the walls, which this gain or "
-                "so "
-                "little noise cannot turn back on this grid: widen the bounds"
+                f"the system would carry {min(leak, 1):.0%} of the mass into the walls, which reflect it "
+                "only if "
+                "every axis has a noise of its own: widen the bounds"
             )
-        if error > _BEARABLE:
-            raise too_coarse(system)
+        if error > allowed or (most < _LEAST_STEPS and allowed < _BEARABLE):
+            raise _too_little_noise(system)
     return Leaps(system, chain.steps), guess
 
 
@@ -110,22 +139,22 @@ def _under_cap(driver: Driver, chain: Chain, ends: Ends, guess: Guess, most: int
         over = [(factors.mass(t) - ends.cap).clip(0).sum() for t in times[:: 1 + chain.steps // 16]]
         if np.mean(over or [0]) < _OVER_THE_CAP or chain.steps == most:
             if np.mean(over or [0]) > _BEARABLE / 2:
-                raise InputError("the target is unreachable under this cap, on this grid: mass leaps over it")
+                raise TooCoarse("mass leaps over the cap between steps, so the target may be unreachable")
             return chain, capped
         chain = chain_of(chain.system, chain.method, min(2 * chain.steps, most))
 
 
-def _check_jumps(factors: Factors, ends: Ends) -> None:
+def _check_jumps(factors: Factors, ends: Ends, allowed: float) -> None:
     """Refuse a bridge whose factors are too steep for steps between neighbouring cells."""
     from wadmm.dynamics.jumps import RANGE
 
     first, last = factors.backward(0), factors.forward(factors.chain.steps)
     lost = ends.initial[first < first.max() - RANGE].sum() + ends.final[last < last.max() - RANGE].sum()
-    if lost > _WANTED or jumps_error(factors, ends) > _BEARABLE:
-        raise too_coarse(factors.chain.system)
+    if lost > _WANTED or _jumps_error(factors, ends) > allowed:
+        raise _too_little_noise(factors.chain.system)
 
 
-def jumps_error(factors: Factors, ends: Ends) -> float:
+def _jumps_error(factors: Factors, ends: Ends) -> float:
     """About the relative error of `Jumps`, from how much drift and control tilt the odds of one jump."""
     system = factors.chain.system
     variances = 2 * system.horizon * system.diffusion(0, system.horizon).diagonal() / system.grid.spacing**2
@@ -137,10 +166,11 @@ def jumps_error(factors: Factors, ends: Ends) -> float:
     return float(tilt**2 / 800 + lopsided * tilt / 12)
 
 
-def too_coarse(system: System) -> InputError:
-    return InputError(
-        f"the grid is too coarse for so little noise: over the whole horizon, the noise spreads mass by "
-        f"{math.sqrt(_least_variance(system)):.2g} cells. Use more cells, or more noise."
+def _too_little_noise(system: System) -> TooCoarse:
+    return TooCoarse(
+        f"over the whole horizon, the noise spreads mass by only {math.sqrt(_least_variance(system)):.2g} of "
+        f"{system.grid.shape} cells, which is too little beside the drift and the control. Use more cells, "
+        "or more noise."
     )
 
 
@@ -183,44 +213,3 @@ def _enough_steps(factors: Factors, guess: Guess, ends: Ends, most: int) -> tupl
         if error < _WANTED or most < 1.4 * steps:
             return factors, error
         fewer, factors = factors, guess.factors(Leaps(system, min(2 * steps, most)), ends)
-
-
-def _coarsened(system: System, ends: Ends) -> tuple[System, Ends]:
-    """A large problem with half as many cells along each axis that has no noise, and so no least step."""
-    grid, quiet = system.grid, system.diffusion(0, system.horizon).diagonal() == 0
-    halved = [axis for axis, cells in enumerate(grid.shape) if quiet[axis] and cells >= 48 and cells % 2 == 0]
-    if grid.size < _COARSENED_FROM or not halved:
-        return system, ends
-
-    def halve(values: Array, logarithm: bool = False) -> Array:
-        for axis in (axis for axis in halved if values.shape[axis] > 1):
-            values = _between(values, axis, grid, 0.5, logarithm)[along(axis, slice(0, None, 2))]
-        return np.ascontiguousarray(values)
-
-    initial, final = (product(halve(log_of(mass), True), np.zeros(())) for mass in (ends.initial, ends.final))
-    small = replace(
-        system,
-        grid=Grid(grid.bounds, initial.shape, grid.periodic),
-        drift=Table(
-            [np.array([halve(row) for row in table]) for table in system.drift.arrays], system.horizon
-        ),
-        toll=None if system.toll is None else halve(system.toll),
-    )
-    return small, Ends(initial, final)
-
-
-def _between(values: Array, axis: int, grid: Grid, reach: float, logarithm: bool = True) -> Array:
-    from wadmm.dynamics.shifts import Shift
-
-    return Shift(values.shape, axis, grid.periodic[axis], np.array(reach))(values, logarithm=logarithm)
-
-
-def _refined(values: Array, grid: Grid) -> Array:
-    """Values on the cells of ``grid``, from those on a grid that `_coarsened` made."""
-    for axis, cells in enumerate(grid.shape):
-        if values.shape[axis] < cells:
-            halves = [_between(values, axis, grid, side) for side in (-0.25, 0.25)]
-            values = np.stack(halves, axis + 1).reshape(
-                *values.shape[:axis], cells, *values.shape[axis + 1 :]
-            )
-    return values

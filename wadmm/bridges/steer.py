@@ -11,6 +11,7 @@ from wadmm import checks
 from wadmm.bridges.endpoints import end_masses
 from wadmm.bridges.marginals import marginal_distance, spread
 from wadmm.bridges.patience import Patient
+from wadmm.bridges.regridding import finer_mass
 from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
 from wadmm.dynamics.plant import Plant
@@ -23,9 +24,9 @@ from wadmm.runtime.driver import Driver
 from wadmm.runtime.pool import Pool
 from wadmm.runtime.threads import blas_limited_to
 from wadmm.runtime.watching import Callback
-from wadmm.spaces.fields import Field, Samples, cell_masses
+from wadmm.spaces.fields import Field, Samples
 from wadmm.spaces.grid import Grid
-from wadmm.spaces.resampling import interpolated, pooled
+from wadmm.spaces.resampling import pooled
 
 if TYPE_CHECKING:
     from wadmm.bridges.steering import Prices
@@ -109,7 +110,10 @@ def _steer(
         inner, prices = _resumed(saved, grid) if saved else (grid, _warm(driver, grid, plant, *ends))
         while True:
             with comm.agreeing():
-                masses = [_on(inner, *pair, grid) for pair in zip((initial, final), ends, strict=True)]
+                masses = [
+                    finer_mass(given, mass, grid, inner)
+                    for given, mass in zip((initial, final), ends, strict=True)
+                ]
             result, fault = _solve(driver, grid, inner, plant, masses, prices, tol, max_iter, saved)
             if not result.converged:
                 return result.or_raise(fault, strict)
@@ -178,15 +182,6 @@ def _solve(
     return result, None if iteration.converged or stopped or tol == 0 else _shortfall(
         result, iteration.given_up
     )
-
-
-def _on(inner: Grid, measure: Any, mass: Array, grid: Grid) -> Array:
-    """A measure on finer cells."""
-    if inner == grid:
-        return mass
-    if not callable(measure):
-        measure = interpolated(np.sqrt(mass)[None], grid, inner).reshape(inner.shape).clip(0) ** 2
-    return cell_masses("a measure", measure, inner).reshape(inner.shape)
 
 
 def _warm(driver: Driver, grid: Grid, plant: Plant, initial: Array, final: Array) -> "Prices":

@@ -43,7 +43,12 @@ def publish(draft: Path, path: Path) -> None:
     with draft.open("rb") as written:
         os.fsync(written.fileno())
     draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """Put a folder's list of names on the disk."""
+    folder = os.open(path, os.O_RDONLY)
     with suppress(OSError):  # some network file systems cannot sync a folder
         os.fsync(folder)
     os.close(folder)

@@ -26,6 +26,7 @@ class AffineBridge(Bridge):
 
     ``objective`` adds the state cost to ``cost``. ``brakes`` are the cap's multipliers, one for each step
     but the last. The system has more than the true ``noise`` only where the grid could not hold that.
+    These arrays may have more cells than the space.
     """
 
     noise: float
@@ -37,29 +38,32 @@ class AffineBridge(Bridge):
     brakes: list[Array]
 
     @property
-    def grid(self) -> Grid:
-        assert isinstance(self.space, Grid)
-        return self.space
-
-    @property
     def blocked(self) -> Array | None:
         return self._system.blocked
 
-    def mass(self, t: float) -> Array:
-        return self.initial.copy() if self._time(t) == 0 else self._factors.mass(self._time(t))
-
     def log_factors(self, t: float) -> tuple[Array, Array]:
         """log φ̂ and log φ, the forward and backward Schrödinger factors, whose product is the density."""
-        forward, backward = (self._factors.at(self._time(t), forward) for forward in (True, False))
-        return forward - math.log(self.grid.cell_volume), backward.copy()
+        forward, backward = (self._averaged(self._factors.at(self._time(t), way)) for way in (True, False))
+        return forward - math.log(self._inner.cell_volume), backward
 
     def value(self, t: float) -> Array:
         """The value function −2·noise·log φ, whose slope gives the control."""
-        return -2 * self._system.noise * self._factors.at(self._time(t), forward=False)
+        return -2 * self._system.noise * self._averaged(self._factors.at(self._time(t), forward=False))
+
+    def _averaged(self, values: Array) -> Array:
+        split = np.ravel([self.grid.shape, np.floor_divide(values.shape, self.grid.shape)], "F")
+        return values.reshape(split).mean(tuple(range(1, len(split), 2)))
+
+    def _mass(self, t: float) -> Array:
+        return self._factors.mass(t) if t else self.initial.copy()
+
+    @cached_property
+    def _inner(self) -> Grid:
+        return Grid(self.grid.bounds, self.initial.shape, self.grid.periodic)
 
     @cached_property
     def _system(self) -> System:
-        return System.recorded(self.grid, self.horizon, self.system)
+        return System.recorded(self._inner, self.horizon, self.system)
 
     @cached_property
     def _factors(self) -> Factors:
@@ -72,18 +76,19 @@ class AffineBridge(Bridge):
         steepest = _STEEPEST_JUMP if self.settings["method"] == "jumps" else np.inf
         steered = np.flatnonzero(gain.any(1)).tolist()
         slopes = np.reshape(
-            [slope(self.grid, axis, log_factor, steepest) for axis in steered], (len(steered), self.grid.size)
+            [slope(self._inner, axis, log_factor, steepest) for axis in steered],
+            (len(steered), self._inner.size),
         )
         return slopes.T @ (2 * self._system.noise * gain[steered])
 
     def _control(self, t: float, points: Array, rng: np.random.Generator | None) -> Array:
         from wadmm.dynamics.paths import interpolate
 
-        return interpolate(self.grid, self._inputs(t), points)
+        return interpolate(self._inner, self._inputs(t), points)
 
     def _pace(self) -> tuple[int, int]:
         system, steps = self._system, self.settings["steps"]
-        frames = max(min(128, _FRAME_BUDGET // self.grid.size), 32, 2 * steps, system.drift.knots // 2)
+        frames = max(min(128, _FRAME_BUDGET // self._inner.size), 32, 2 * steps, system.drift.knots // 2)
         if self.settings["method"] == "leaps":
             return frames, 2 * max(frames, 96)
         short = math.ceil(self.horizon * system.jump_rate(0, self.horizon) * (1 + (self.blocked is not None)))
@@ -92,7 +97,7 @@ class AffineBridge(Bridge):
     def _law(self, t: float, controlled: bool) -> Any:
         from wadmm.dynamics.paths import Law
 
-        grid, (gain,) = self.grid, self._system.gain.at(t)
+        grid, (gain,) = self._inner, self._system.gain.at(t)
         axes, inputs = gain.shape
         table = np.zeros((grid.size, axes + inputs), np.float32)
         if controlled:

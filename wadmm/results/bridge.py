@@ -16,6 +16,7 @@ from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
 from wadmm.results.result import Result
 from wadmm.spaces.grid import Grid
+from wadmm.spaces.resampling import pooled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,13 +79,14 @@ class Bridge(Result, ABC):
         )
 
     @property
-    @abstractmethod
     def grid(self) -> Grid:
         """The cells of `mass`."""
+        assert isinstance(self.space, Grid)
+        return self.space
 
-    @abstractmethod
     def mass(self, t: float) -> Array:
         """The cells' masses at any time from 0 to the horizon."""
+        return self._pooled(self._mass(self._time(t)))
 
     def density(self, t: float) -> Array:
         return self.mass(t) / self.grid.cell_volume
@@ -92,8 +94,10 @@ class Bridge(Result, ABC):
     def sample(self, t: float, n: int, seed: Seed = None) -> Array:
         """``n`` independent draws from the measure at time t, as rows."""
         rng = np.random.default_rng(seed)
-        cells = rng.choice(self.grid.size, checks.count("n", n, least=0), p=self.mass(t).ravel())
-        return self.grid.jitter(cells, rng)
+        cells = rng.choice(
+            self._inner.size, checks.count("n", n, least=0), p=self._mass(self._time(t)).ravel()
+        )
+        return self._inner.jitter(cells, rng)
 
     def control(self, t: float, *x: ArrayLike, rng: np.random.Generator | None = None) -> Array:
         """The feedback, with a row for each input: a randomised policy's mean or, with ``rng``, a draw."""
@@ -177,8 +181,12 @@ class Bridge(Result, ABC):
 
     @property
     def blocked(self) -> Array | None:
-        """The cells of obstacles, if there are any."""
+        """The obstacles, if there are any, on the cells that it was solved on."""
         return None
+
+    @abstractmethod
+    def _mass(self, t: float) -> Array:
+        """On the cells that it was solved on, as a new array."""
 
     @abstractmethod
     def _control(self, t: float, points: Array, rng: np.random.Generator | None) -> Array:
@@ -195,7 +203,15 @@ class Bridge(Result, ABC):
     def _swarm(self, points: Array, rng: np.random.Generator) -> Any:
         from wadmm.dynamics.paths import Swarm
 
-        return Swarm(self.grid, points, self.blocked, rng)
+        return Swarm(self._inner, points, self.blocked, rng)
+
+    @property
+    def _inner(self) -> Grid:
+        """The cells that it was solved on, which may be more."""
+        return self.grid
+
+    def _pooled(self, mass: Array) -> Array:
+        return pooled(mass[None], self._inner, self.grid).reshape(self.grid.shape)
 
     def _time(self, t: Any) -> float:
         t = checks.number("t", t)

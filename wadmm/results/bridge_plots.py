@@ -78,5 +78,7 @@ def draw_paths(row: Any, bridge: Bridge) -> None:
 def _draw_mass(axes: Any, bridge: Bridge, mass: Array) -> None:
     density = mass / bridge.plane.cell_volume
     if bridge.blocked is not None and bridge.blocked.ndim == 2:
-        density = np.ma.masked_where(bridge.blocked, density)
+        density = np.ma.masked_where(
+            bridge.blocked[:: (every := len(bridge.blocked) // len(mass)), ::every], density
+        )
     plots.draw_density(axes, bridge.plane, density)

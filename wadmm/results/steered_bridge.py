@@ -11,7 +11,6 @@ from wadmm.dynamics.plant import move_rates
 from wadmm.dynamics.policy import chances, combinations
 from wadmm.results.bridge import Bridge, between_frames
 from wadmm.spaces.grid import Grid
-from wadmm.spaces.resampling import pooled
 
 ACTIVE = 0.01
 """The share of the time, or of the cost, at a bound from which it counts as active."""
@@ -39,21 +38,13 @@ class SteeredBridge(Bridge):
     values: Array
 
     @property
-    def grid(self) -> Grid:
-        assert isinstance(self.space, Grid)
-        return self.space
-
-    @property
     def bound_active(self) -> bool:
         """Whether the policy spends 1% or more of the time, or of the cost, at some bound."""
         return bool(self.saturation.max() >= ACTIVE)
 
-    def mass(self, t: float) -> Array:
-        return self._outside(between_frames(self.times, self.masses, self._time(t)))
-
     def value(self, t: float) -> Array:
         """The cost still to come from each cell, the price of its end included."""
-        totals = self._outside(between_frames(self.times, self.values, self._time(t)))
+        totals = self._pooled(between_frames(self.times, self.values, self._time(t)))
         return totals * self.grid.size / self._inner.size
 
     def summary(self) -> dict[str, Any]:
@@ -70,13 +61,8 @@ class SteeredBridge(Bridge):
     def _inner(self) -> Grid:
         return Grid(self.grid.bounds, self.values.shape[1:], self.grid.periodic)
 
-    def _outside(self, values: Array) -> Array:
-        return pooled(values[None], self._inner, self.grid).reshape(self.grid.shape)
-
-    def _swarm(self, points: Array, rng: np.random.Generator) -> Any:
-        from wadmm.dynamics.paths import Swarm
-
-        return Swarm(self._inner, points, None, rng)
+    def _mass(self, t: float) -> Array:
+        return between_frames(self.times, self.masses, t)
 
     @cached_property
     def _controls(self) -> Array:

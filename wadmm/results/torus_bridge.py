@@ -48,7 +48,7 @@ class TorusBridge(Bridge):
         angles = self.system["angles"]
         return Grid([(0, 2 * math.pi)] * angles, min(32, max(2, int(_CELLS ** (1 / angles) + 1e-9))), True)
 
-    def mass(self, t: float) -> Array:
+    def _mass(self, t: float) -> Array:
         """A coarse histogram of paths. `sample` gives the points, for marginals of your own."""
         points = self.sample(t, self.space.size, 0)
         return np.histogramdd(points, self.grid.shape, self.grid.bounds)[0] / len(points)

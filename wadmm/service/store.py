@@ -1,7 +1,6 @@
 """The service's jobs on disk: a row of SQLite each, and a folder for their arrays."""
 
 import json
-import os
 import secrets
 import shutil
 import sqlite3
@@ -14,7 +13,7 @@ from typing import Any
 
 from wadmm.checks import Array
 from wadmm.errors import InputError, StorageError
-from wadmm.files.atomic import storing
+from wadmm.files.atomic import storing, sync_folder
 from wadmm.files.hdf5 import read_tree, write_tree
 
 FORMAT_VERSION = 1
@@ -66,9 +65,7 @@ class Store:
                 folder.mkdir()
             if arrays:
                 write_tree(folder / "inputs.h5", {"kind": "Inputs", "arrays": arrays})
-                descriptor = os.open(folder.parent, os.O_RDONLY)
-                os.fsync(descriptor)
-                os.close(descriptor)
+                sync_folder(folder.parent)
             with self._transaction() as database:
                 row = job, name, time.time(), json.dumps(document)
                 database.execute("INSERT INTO jobs (id, name, submitted, document) VALUES (?, ?, ?, ?)", row)

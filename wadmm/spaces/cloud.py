@@ -109,7 +109,8 @@ class Cloud(Space):
     @cached_property
     def _nearest(self) -> Array:
         if self._points.shape[1] > 8 or self.size == 1:  # a tree is no faster than trying every pair
-            return np.roll(np.argsort(np.argsort(self._points[:, 0])), 1)
+            order = np.argsort(self._points[:, 0])  # so each takes the next along one axis
+            return np.append(order[1:], order[-2:][0])[np.argsort(order)]
         return _tree(self._points).query(self._points, [2])[1][:, 0]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.runtime.communicator import Communicator
+from wadmm.spaces.kernel import MILD_RANGE
 from wadmm.summands.local_prox import LocalProx
 from wadmm.summands.terms import Terms
 
@@ -45,7 +46,8 @@ class StiffProx:
                 break
             response = self._local.response()
             step = -self._newton_direction(self._hessian(mass), response, error) / penalty
-            elasticity = np.where(log_mass > -500, penalty * response / (mass + 1e-300), 1)
+            # The response has a floor, below which it would hold an emptied cell down for ever.
+            elasticity = np.where(log_mass > -MILD_RANGE, penalty * response / (mass + 1e-300), 1)
             for _ in range(30):
                 exponent = self._exponent + _bent(step, elasticity, log_mass)
                 new_log_mass, new_mass, new_error = attempt(exponent)
