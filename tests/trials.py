@@ -59,7 +59,7 @@ def transport_slope(pull, log_plan, source, volume, mass):
 
 
 def steady(seed):
-    """A convex mixture. With the other terms linearised, the local ones give a bound on the objective's error."""
+    """A convex mixture. With the other terms linearised, the local ones bound the objective's error."""
     rng = np.random.default_rng(seed)
     length, energy = 10 ** rng.uniform(-3, 3, 2)
     space, points, kernel = random_space(rng, length)

@@ -162,7 +162,7 @@ def _jumps_error(factors: Factors, ends: Ends) -> float:
     for drift, spacing, variance in zip(system.drift.arrays, system.grid.spacing, variances, strict=True):
         reach = (drift**2).mean(0) * (system.horizon / spacing / variance) ** 2
         tilt += float(((ends.initial + ends.final) * reach).sum()) / 2
-    lopsided = 1 - 3 * variances.min() / (system.horizon * system.jump_rate(0, system.horizon))
+    lopsided = 1 - 3 * variances.min() / (system.horizon * system.step_rate(0, system.horizon))
     return float(tilt**2 / 800 + lopsided * tilt / 12)
 
 

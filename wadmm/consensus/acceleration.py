@@ -28,8 +28,10 @@ class Anderson:
         size = variables.before[self._rows].size
         self._length: int = variables.before.shape[1]
         values = int(self._comm.total(size))
-        self.depth = history_depth(values)
-        self._precision = precision = np.float64 if 16 * values * self.depth <= _CACHE else np.float32
+        self.depth = min(history_depth(values), splitting.memory)
+        self._precision = precision = (
+            np.float64 if 16 * values * history_depth(values) <= _CACHE else np.float32
+        )
         self._step_changes = np.empty((self.depth, size), precision)
         self._end_changes: Array = np.empty((self.depth, size), precision)
         self._work = np.empty(variables.before[self._rows].shape, precision)

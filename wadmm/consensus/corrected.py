@@ -15,13 +15,14 @@ from wadmm.consensus.splitting import Splitting, Variables
 from wadmm.consensus.stopping import Optimality, spread
 from wadmm.consensus.support import Support
 from wadmm.consensus.symmetry import Mirrors
-from wadmm.consensus.transports import Transports
+from wadmm.consensus.transports import BATCH_VALUES, Transports
 from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
 from wadmm.spaces.kernel import FlatKernel
 from wadmm.summands.terms import Terms
 
 _CONSENSUS, _BLUR = 0, 1
+_MEMORY_OF_A_TIME_STEP = 7  # more saves no iterations there
 _LARGEST_LEAP = 2.0  # e-folds by which acceleration may move a cell that holds mass
 _LARGEST_CORRECTION = 5.0  # more could fill an empty cell, which the weighted step does not see
 
@@ -51,6 +52,7 @@ class Corrected(Splitting):
         self.comm, self.support, self.transports = comm, support, transports
         self.settings = settings = settings.filled(epsilon=space.wide_epsilon, tau=0.5, inner_rounds=1)
         self._kernel = FlatKernel() if transports.is_step else space.penalty_kernel(settings.epsilon)
+        self.memory = _MEMORY_OF_A_TIME_STEP if transports.is_step else self.memory
         self._sweeps = 1 if settings.epsilon >= space.wide_epsilon else 3
         self._floor = min(-30.0, math.log(max(settings.tol, 1e-16) / space.size) - 14)
         self._optimality = Optimality(support)
@@ -110,10 +112,10 @@ class Corrected(Splitting):
             held = np.append(before[self._duals.stop - 1], penalties[-1] if self.comm.is_root else 0)
             self._update(self._pooled, self.comm.broadcast(held)[-1], held[:-1])
         log_copies = np.array([copy.log_mass for copy in self._copies]).reshape(duals.shape)
-        log_scalings = log_copies - after[_BLUR]
-        if self._copies:
-            log_scalings = self._kernel.self_scaling(log_copies, log_scalings, self._sweeps)
-            legs.append(Leg(self._kernel, log_copies, penalties, log_scalings, duals))
+        log_scalings, together = log_copies - after[_BLUR], max(1, BATCH_VALUES // duals.shape[1])
+        for rows in (slice(first, first + together) for first in range(0, len(duals), together)):
+            log_scalings[rows] = self._kernel.self_scaling(log_copies[rows], log_scalings[rows], self._sweeps)
+            legs.append(Leg(self._kernel, log_copies[rows], penalties[rows], log_scalings[rows], duals[rows]))
 
         shifts = before[self._duals] + log_scalings
         inner = InnerLayer(self.comm, legs, self._penalties.total + transports.penalty, self._settle)

@@ -35,6 +35,8 @@ class Splitting(ABC):
     comm: Communicator
     variables: Variables
     accelerated = True
+    memory = 30
+    """The most steps that are worth remembering, for acceleration."""
 
     @abstractmethod
     def local_step(self) -> None:

@@ -16,7 +16,7 @@ from wadmm.spaces.kernel import Kernel, log_of, mass_of
 from wadmm.spaces.space import Space
 from wadmm.summands.terms import Target
 
-_BATCH_VALUES = 2**17  # a batch's arrays stay in cache, yet fill two threads
+BATCH_VALUES = 2**17  # a batch's arrays stay in cache, yet fill two threads
 _SINGLE_PRECISION_FROM = 2**27  # values in all targets, from which their logarithms are kept as float32
 
 Family = tuple[float, str]
@@ -46,7 +46,7 @@ def batched(comm: Communicator, own: dict[int, list[Target]]) -> list[Batch]:
         targets.clear()
     batches = []
     for (epsilon, debias, _), members in groups.items():
-        rows = max(1, _BATCH_VALUES // members[0][1].log_mass.size)
+        rows = max(1, BATCH_VALUES // members[0][1].log_mass.size)
         while members:
             keys, stack = zip(*members[:rows], strict=True)
             del members[:rows]

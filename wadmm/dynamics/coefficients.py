@@ -53,7 +53,8 @@ def compact(array: Array) -> Array:
     """A copy, with length 1 along each axis on which it does not depend."""
     for axis in range(array.ndim):
         first = array[(slice(None),) * axis + (slice(1),)]
-        if not array.strides[axis] or (array == first).all():
+        last = array[(slice(None),) * axis + (slice(-1, None),)]
+        if not array.strides[axis] or ((last == first).all() and (array == first).all()):
             array = first
     return array.copy()
 

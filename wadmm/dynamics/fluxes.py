@@ -10,8 +10,10 @@ import numpy as np
 from numba import njit
 
 from wadmm.checks import Array
-from wadmm.dynamics.generator import jump_rates
+from wadmm.dynamics.coefficients import compact
+from wadmm.dynamics.generator import jump_rate
 from wadmm.spaces.grid import Grid
+from wadmm.spaces.lanes import WIDTH, Lanes, inlined, load_some, maximum, minimum, store_some
 
 _LIMIT = 1.5  # the most flux out of a cell, over its mass times its rate of jumps
 
@@ -25,25 +27,47 @@ class Flux:
         self._odd = index[:, (faces[:, None] + np.arange(-1, 3)) % cells].reshape(-1, 4).copy()
         self._open = np.tile(self._periodic | (faces < cells - 1), len(index))
 
-    def rates(self, drift: Array, diffusion: Array) -> Array:
-        """Rows of the speed, the rate of jumps and the rate of diffusion, in cells."""
-        down, up = jump_rates(drift, diffusion, self._spacing)
-        return np.array([up - down, up + down, diffusion / self._spacing**2]).reshape(3, -1)
+    def rates(self, drift: Array, diffusion: Array) -> list[Array]:
+        """The speed, the rate of jumps and the rate of diffusion, in cells."""
+        speed, even = compact(drift) / self._spacing, compact(diffusion) / self._spacing**2
+        speed = np.broadcast_to(speed, np.broadcast_shapes(speed.shape, even.shape))
+        return [
+            np.broadcast_to(each, drift.shape).flatten() for each in (speed, jump_rate(speed, even), even)
+        ]
 
-    def add(self, rates: Array, mass: Array, change: Array) -> None:
+    def add(self, rates: list[Array], mass: Array, change: Array) -> None:
         """Add this axis's part of ∂mass/∂t."""
         _add(*rates, mass, self._stride, self._odd, self._open, self._periodic, self._work, change)
 
 
-@njit(inline="always", fastmath=True)
-def _flux(speed: Array, jumps: Array, even: Array, mass: Array, a: int, b: int, c: int, d: int) -> float:
-    """From cell b to cell c."""
-    carried = 7 * (speed[b] * mass[b] + speed[c] * mass[c]) - speed[a] * mass[a] - speed[d] * mass[d]
-    spread = 15 * (even[c] * mass[c] - even[b] * mass[b]) - even[d] * mass[d] + even[a] * mass[a]
-    upwind = ((jumps[b] + jumps[c]) / 2 - even[b] - even[c]) * (mass[d] - mass[a] + 3 * (mass[b] - mass[c]))
-    most = _LIMIT * max(jumps[b], jumps[c])
-    return min(
-        max((carried - spread + upwind) * (1 / 12), -most * max(mass[c], 0.0)), most * max(mass[b], 0.0)
+@inlined
+def _four(values: Array, cells: tuple[int, int, int, int], count: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    a, b, c, d = cells
+    return (
+        load_some(values, a, count),
+        load_some(values, b, count),
+        load_some(values, c, count),
+        load_some(values, d, count),
+    )
+
+
+@inlined
+def _fluxes(
+    speed: Array, jumps: Array, even: Array, mass: Array, cells: tuple[int, int, int, int], count: int
+) -> Lanes:
+    """From the second of four cells in a line to the third, for ``count`` such stencils in a row."""
+    _, b, c, _ = cells
+    ma, mb, mc, md = _four(mass, cells, count)
+    sa, sb, sc, sd = _four(speed, cells, count)
+    ea, eb, ec, ed = _four(even, cells, count)
+    jb, jc = load_some(jumps, b, count), load_some(jumps, c, count)
+    carried = 7.0 * (sb * mb + sc * mc) - sa * ma - sd * md
+    spread = 15.0 * (ec * mc - eb * mb) - ed * md + ea * ma
+    upwind = (0.5 * (jb + jc) - eb - ec) * (md - ma + 3.0 * (mb - mc))
+    most = _LIMIT * maximum(jb, jc)
+    return minimum(
+        maximum((carried - spread + upwind) * (1 / 12), minimum(0.0 - mc, 0.0) * most),
+        most * maximum(mb, 0.0),
     )
 
 
@@ -64,19 +88,19 @@ def _add(
     fluxes: Array,
     change: Array,
 ) -> None:
-    size, step = len(mass), np.uintp(stride)
-    for k in range(size - 3 * stride):
-        a = np.uintp(k)
-        fluxes[a + step] = _flux(
-            speed, jumps, even, mass, a, a + step, a + step + step, a + step + step + step
-        )
+    size = len(mass)
+    for k in range(0, size - 3 * stride, WIDTH):
+        count, cells = size - 3 * stride - k, (k, k + stride, k + 2 * stride, k + 3 * stride)
+        store_some(fluxes, k + stride, count, _fluxes(speed, jumps, even, mass, cells, count))
     for face in range(len(odd)):
         a, b, c, d = odd[face]
-        fluxes[b] = flux = 0.0
+        flux = 0.0
         if periodic:
-            flux = _flux(speed, jumps, even, mass, a, b, c, d)
+            store_some(fluxes, b, 1, _fluxes(speed, jumps, even, mass, (a, b, c, d), 1))
+            flux = fluxes[b]
         elif is_open[face]:
             flux = ((jumps[b] + speed[b]) * mass[b] - (jumps[c] - speed[c]) * mass[c]) / 2
+        fluxes[b] = 0
         change[b] -= flux
         change[c] += flux
     for k in range(size):

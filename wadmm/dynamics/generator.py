@@ -8,21 +8,24 @@ from wadmm.checks import Array
 from wadmm.spaces.grid import Grid
 
 
-def jump_rates(
-    drift: Array, diffusion: Any, spacing: float, step: float | None = None
-) -> tuple[Array, Array]:
-    """The rates of jumps down and up along one axis.
+def jump_rate(speed: Array, diffusion: Any, step: float | None = None) -> Array:
+    """The rate of jumps along one axis, for a drift and a diffusion in units of cells.
 
-    Their mean is the drift. For time steps of length ``step`` their variance is right too, unless that would
-    make a rate negative. In continuous time they are Scharfetter and Gummel's, whose ratio is exact.
+    Jumps up exceed jumps down by the speed. For time steps of length ``step`` the variance is right too,
+    unless that would make a rate negative. In continuous time the rates are Scharfetter and Gummel's, whose
+    ratio is exact.
     """
-    speed, even = drift / spacing, 2 * diffusion / spacing**2
-    if step is None:
-        size = np.abs(speed) + 1e-150
-        spread = size / np.tanh(size / (even + 1e-150))
-    else:
-        spread = np.maximum(even + step * speed**2, np.abs(speed))
-    return (spread - speed) / 2, (spread + speed) / 2
+    size = np.abs(speed)
+    if step is not None:
+        return np.maximum(2 * diffusion + step * speed**2, size)
+    size += 1e-9 * diffusion + 1e-150
+    return size / np.tanh(np.minimum(size / (2 * diffusion + 1e-160), 20).astype(np.float32))
+
+
+def jump_rates(drift: Array, diffusion: Any, spacing: float, step: float) -> tuple[Array, Array]:
+    """The rates of jumps down and up."""
+    rate = jump_rate(speed := drift / spacing, diffusion / spacing**2, step)
+    return (rate - speed) / 2, (rate + speed) / 2
 
 
 def along(axis: int, index: int | slice) -> tuple[Any, ...]:

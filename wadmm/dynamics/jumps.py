@@ -57,7 +57,7 @@ class Jumps(Chain):
 
     def _plan(self, start: float, stop: float, forward: bool) -> _Walk:
         grid, system, blocked = self.grid, self.system, self.system.blocked
-        count = max(1, math.ceil((stop - start) * system.jump_rate(start, stop) - 1e-9))
+        count = max(1, math.ceil((stop - start) * system.step_rate(start, stop) - 1e-9))
         step, cells = (stop - start) / count, np.arange(grid.size).reshape(grid.shape)
         axes = list(range(len(grid.shape)))[:: 1 if forward else -1]
         weights, seams, seam_weights = np.empty((len(axes), 3, *grid.shape)), [], []

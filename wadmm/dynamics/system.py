@@ -68,7 +68,7 @@ class System:
         gains = np.array([self.gain.at(time)[0] for time in self.gain.between(start, stop)])
         return self.noise * (gains @ gains.swapaxes(1, 2)).mean(0)
 
-    def jump_rate(self, start: float, stop: float) -> float:
+    def step_rate(self, start: float, stop: float) -> float:
         """How many steps between neighbouring cells are needed in unit time."""
         spreads = self.diffusion(start, stop).diagonal() / self.grid.spacing**2
         speeds = np.array([np.abs(drift).max() for drift in self.drift.mean(start, stop)]) / self.grid.spacing

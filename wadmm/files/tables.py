@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,10 @@ def read_table(path: Path) -> Array:
 
 def read_columns(path: Path) -> tuple[Array, dict[str, list[str]]]:
     """A table under a header, and each column's words. A column of text holds indices into them."""
-    rows = [(n, cells[: 1 + max(k for k, cell in enumerate(cells) if cell)]) for n, cells in _rows(path)]
+    rows = _rows(path)
+    for _, cells in rows:
+        while not cells[-1]:
+            cells.pop()
     width = max((len(cells) for _, cells in rows), default=0)
     first = next(
         (
@@ -65,6 +69,8 @@ def read_columns(path: Path) -> tuple[Array, dict[str, list[str]]]:
         raise InputError(f"line {rows[first][0]} must be a header that gives each column a name of its own")
     used = [k for k in range(width) if header[k] and any(cells[k] for _, cells in body)]
     words: dict[str, list[str]] = {header[k]: [] for k in used}
+    with suppress(ValueError):  # a table of plain numbers needs none of the care below
+        return np.array([cells for _, cells in body], float)[:, used], words
     for k in used:
         if 2 * sum(bool(_NUMBER.fullmatch(cells[k])) for _, cells in body) < len(body):
             words[header[k]] = sorted({cells[k] for _, cells in body} - {""})
@@ -123,6 +129,8 @@ def _counts_columns(cells: list[str], below: list[str]) -> bool:
 
 
 def _numbers(rows: list[Row]) -> Array:
+    with suppress(ValueError):
+        return np.array([cells for _, cells in rows], float)
     commas = [(n, cell) for n, cells in rows for cell in cells if "," in cell]
     if commas and (
         all(_THOUSANDS.fullmatch(cell) for _, cell in commas) or any("." in "".join(c) for _, c in rows)

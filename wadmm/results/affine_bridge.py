@@ -91,7 +91,7 @@ class AffineBridge(Bridge):
         frames = max(min(128, _FRAME_BUDGET // self._inner.size), 32, 2 * steps, system.drift.knots // 2)
         if self.settings["method"] == "leaps":
             return frames, 2 * max(frames, 96)
-        short = math.ceil(self.horizon * system.jump_rate(0, self.horizon) * (1 + (self.blocked is not None)))
+        short = math.ceil(self.horizon * system.step_rate(0, self.horizon) * (1 + (self.blocked is not None)))
         return frames, max(4 * frames, min(short, _MOST_STEPS))
 
     def _law(self, t: float, controlled: bool) -> Any:

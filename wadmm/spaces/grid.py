@@ -150,12 +150,18 @@ class Grid(Space):
         np.add.at(circular, where, table)  # opposite points of a circle are reached both ways
         np.add.at(hits, where, 1)
         spectrum = fft.rfftn(circular / np.maximum(hits, 1)).real
-        inside = tuple(map(slice, self.shape))
         workers = thread_count() if self.size > 50_000 else 1
 
         def convolve(mass: Array) -> Array:
-            product = fft.rfftn(mass.reshape(self.shape), sizes, workers=workers) * spectrum
-            return fft.irfftn(product, sizes, workers=workers)[inside].ravel()
+            """An axis at a time, so that no line of mere padding is transformed."""
+            values = fft.rfft(mass.reshape(self.shape), sizes[-1], workers=workers)
+            for axis in reversed(range(len(sizes) - 1)):
+                values = fft.fft(values, sizes[axis], axis, overwrite_x=True, workers=workers)
+            values *= spectrum
+            for axis, cells in enumerate(self.shape[:-1]):
+                values = fft.ifft(values, None, axis, overwrite_x=True, workers=workers)
+                values = values[(*(slice(None),) * axis, slice(cells))]
+            return fft.irfft(values, sizes[-1], workers=workers)[..., : self.shape[-1]].ravel()
 
         return convolve
 

@@ -70,10 +70,11 @@ class MildGridKernel(MildKernel):
         return values.reshape(rows, -1)
 
 
+@lru_cache(maxsize=16)
 def _factor(axis: Axis, epsilon: float) -> Array:
     """The axis's kernel matrix or, if that has low rank, a wide F such that the kernel is FᵀF."""
     centres = (np.arange(axis.cells) + 0.5) / axis.cells
-    if axis.cells <= 2 * _NODES or not axis.is_wide(epsilon):
+    if axis.cells <= _NODES or not axis.is_wide(epsilon):
         return axis.gaussian(centres, epsilon)
     chebyshev = np.polynomial.chebyshev
     nodes = chebyshev.chebpts1(_NODES)

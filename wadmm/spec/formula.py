@@ -1,6 +1,7 @@
 """Formulas: arithmetic in the coordinates, read without running any of the user's code."""
 
 import ast
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from wadmm.checks import Array
+from wadmm.dynamics.coefficients import compact
 from wadmm.errors import InputError
 
 MOST_CHARACTERS, MOST_DEPTH = 10_000, 100
@@ -23,9 +25,20 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{"ln": (np.log, 1), "min": (np.minimum, 2), "max": (np.maximum, 2), "where": (np.where, 3)},
     **{"hypot": (np.hypot, 2), "arctan2": (np.arctan2, 2)},
 }
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Small whole powers are products: the C library's are fifty times slower for a negative base."""
+    return (
+        math.prod([base] * int(exponent))
+        if np.ndim(exponent) == 0 and exponent in (3, 4, 5, 6)
+        else np.power(base, exponent)
+    )
+
+
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide},
-    **{ast.Pow: np.power, ast.Mod: np.mod, ast.USub: np.negative, ast.UAdd: np.positive},
+    **{ast.Pow: _power, ast.Mod: np.mod, ast.USub: np.negative, ast.UAdd: np.positive},
     **{ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal},
     **{ast.Eq: np.equal, ast.NotEq: np.not_equal},
     **{ast.And: np.logical_and, ast.Or: np.logical_or, ast.Not: np.logical_not},
@@ -68,7 +81,8 @@ class Formula:
 
     def __call__(self, *arguments: Any) -> Array:
         first, last = len(self._extra), len(arguments) - len(self._inputs)
-        extra, coords, controls = arguments[:first], arguments[first:last], arguments[last:]
+        arrays = [compact(np.asarray(each)) for each in arguments[first:]]  # a term in x alone is then cheap
+        extra, coords, controls = arguments[:first], arrays[: last - first], arrays[last - first :]
         values = dict(zip(self._extra, extra, strict=True)) | dict(zip("xyz", coords, strict=False))
         values |= {f"x{axis}": x for axis, x in enumerate(coords, 1)}
         values |= dict(zip(self._inputs, controls, strict=True)) | dict(zip("u", controls, strict=False))
@@ -80,7 +94,7 @@ class Formula:
                 return np.asarray(tree[0](*map(value, tree[1:])), np.float64)
             return values[tree] if isinstance(tree, str) else np.float64(tree)
 
-        return value(self._tree)
+        return np.broadcast_to(value(self._tree), np.broadcast_shapes(*map(np.shape, arguments[first:])))
 
     def _read(self, node: ast.expr, depth: int) -> Tree:
         if depth > MOST_DEPTH:
