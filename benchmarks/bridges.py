@@ -9,7 +9,12 @@ from threadpoolctl import threadpool_limits
 
 import wadmm as wa
 from benchmarks.timing import fastest, ratio, seconds, time_and_memory
+from wadmm.bridges.steering import Prices, Steering
 from wadmm.cases import assembly, oscillators
+from wadmm.consensus.iteration import Consensus
+from wadmm.consensus.splitting import Splitting, Variables
+from wadmm.dynamics.plant import Plant
+from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.threads import limited_to
 
 CASES = "import time, wadmm as wa\nfrom wadmm.cases.oscillators import *\nfrom wadmm.cases import assembly\n"
@@ -84,8 +89,11 @@ def classical():
     for noise in (0.1, 0.01):
         ours, found = fastest(partial(wa.bridge, grid, a, b, 1, noise=noise, progress=False))
         geometry, peers = ott_grid.Grid(x=list(grid.centres), epsilon=4 * noise), {}
-        problem = linear_problem.LinearProblem(geometry, found.initial.ravel(), found.final.ravel())
         for logarithms in (False, True):
+            ends = (
+                (a, b) if logarithms else (found.initial, found.final)
+            )  # each mode fails on the other's tails
+            problem = linear_problem.LinearProblem(geometry, *(end.ravel() / end.sum() for end in ends))
             solver = jax.jit(
                 sinkhorn.Sinkhorn(
                     lse_mode=logarithms, threshold=1e-6, inner_iterations=5, max_iterations=5000
@@ -118,6 +126,72 @@ def steering():
         elapsed, report = fastest(partial(assembly.synthetic, None, seed), 1e-9)
         note = f"Gaussian W₂ on the true system {report.summary['true_system_gaussian_w2']:.4f}"
         yield f"200 synthetic trajectories, seed {seed}", seconds(elapsed), "", note, "60 s, 0.015"
+
+
+class Scaling(Splitting):
+    """The plain consensus form of `steer`: the price of a cell rises with the log of its excess mass."""
+
+    def __init__(self, strip, initial, final, softness, penalty):
+        self.comm, self.variables = ALONE, Variables(["prices"], [], len(final))
+        self.strip, self.initial, self.final, self.softness, self.penalty = (
+            strip,
+            initial,
+            final,
+            softness,
+            penalty,
+        )
+
+    def local_step(self):
+        self.strip.backward(self.variables.before[0], self.softness)
+        self.reached = self.strip.forward(self.initial)[0]
+
+    def central_step(self):
+        excess = np.log((self.reached + 1e-9) / (self.final + 1e-9))
+        self.variables.after[0] = self.variables.before[0] + self.penalty * excess
+
+    def residuals(self):
+        return {"target": np.abs(self.reached - self.final).sum()}
+
+    def mass(self):
+        return self.reached
+
+    def copies(self):
+        return {}
+
+    def cell_importance(self):
+        return np.sqrt(self.final + self.reached)
+
+
+def local_steps():
+    grid, plant = (
+        wa.Grid([(0, 6)], 100),
+        Plant(assembly.colloid_drift, assembly.colloid_diffusion, np.array([[-4, 12]]), 200),
+    )
+    ends = [
+        (mass := np.exp(-(((grid.coords[0] - m) / s) ** 2) / 2)) / mass.sum() for m, s in ((0, 0.2), (5, 0.1))
+    ]
+
+    def run(splitting, most):
+        started, iteration = time.perf_counter(), Consensus(splitting, 1e-2, most)
+        while not iteration.finished:
+            iteration.step()
+        return (
+            iteration.best()[0],
+            f"residual {iteration.best()[0]:.2g} after {iteration.count} iterations: "
+            f"{seconds(time.perf_counter() - started)}",
+        )
+
+    _, newton = run(solved := Steering(ALONE, grid, plant, *ends, Prices.first(grid, plant), 1e-2), 400)
+    _, plain = min(
+        run(Scaling(solved.strip, *ends, solved.prices.softness, penalty), 1000) for penalty in (0.03, 0.3, 3)
+    )
+    yield (
+        "colloid, 100 cells: the local step",
+        f"Newton: {newton}",
+        f"scaling, best of three penalties: {plain}",
+        "",
+        "",
+    )
 
 
 def rotating(t, x, y):
@@ -189,4 +263,4 @@ def propagation():
         yield "rotating Ornstein-Uhlenbeck, error 3e-3", how, f"{name}: {peer_how}", ratio(theirs, ours), "2x"
 
 
-BENCHMARKS = [kuramoto, closed_loops, sharing, classical, steering, propagation]
+BENCHMARKS = [kuramoto, closed_loops, sharing, classical, steering, local_steps, propagation]

@@ -58,9 +58,9 @@ def test_every_rank_sweeps_its_own_strip(periodic, monkeypatch):
     )
     shared, cells = solver(), WORLD.allgather(max(swept))
     alone = solver(comm=MPI.COMM_SELF)
-    assert max(cells) < 1.6 * 180 / WORLD.size + 8
-    assert shared.cost == pytest.approx(alone.cost, rel=1e-5)
-    assert l1(shared.mass(0.5), alone.mass(0.5)) < 1e-5
+    assert max(cells) < 180 / WORLD.size + 4 * 6 + 20
+    assert shared.cost == pytest.approx(alone.cost, rel=1e-7)
+    assert l1(shared.mass(0.5), alone.mass(0.5)) < 1e-7
 
 
 def test_propagation_by_axes():

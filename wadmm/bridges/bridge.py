@@ -164,8 +164,8 @@ def _solve(
         guess = splitting.guess()
         cost, tolls = splitting.costs(guess)
     if added := system.noise - problem["noise"]:
-        first, last = (np.vdot(mass, np.log(mass + 1e-300)) for mass in (ends.initial, ends.final))
-        cost -= added * float(last - first)
+        first, last = (float(np.vdot(mass, np.log(mass + 1e-300))) for mass in (ends.initial, ends.final))
+        cost -= added * (last - first)
     cost = max(cost, 0.0)
     settings = {
         "method": chain.method,

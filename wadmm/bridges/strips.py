@@ -1,8 +1,7 @@
 """A controlled chain, with its first axis cut into one strip for each rank.
 
-A strip has a margin of several rows, and so can take that many time steps before the ranks exchange
-anything. Going back, its own rows of the value stay right. Going forward, it follows the mass that began
-in its own rows. Either way one allreduce then restores the whole.
+A strip has a margin of several rows, which go stale one by one as it steps. So it can take several time
+steps before an allreduce restores the whole. Each cell's arithmetic is the same on any number of ranks.
 """
 
 import math
@@ -31,11 +30,11 @@ class Strip:
         self.comm, self.grid, self.controls = comm, grid, controls
         rows, width = grid.shape[0], math.prod(grid.shape[1:])
         first, last = (rows * rank // comm.size for rank in (comm.rank, comm.rank + 1))
-        margin = 0 if comm.size == 1 else max(1, rows // comm.size // 5)
+        margin = 0 if comm.size == 1 else max(2, rows // comm.size // 5)
         held = np.arange(first - margin, last + margin)
         held = held if grid.periodic[0] else held[(held >= 0) & (held < rows)]
         self._cells = (held[:, None] % rows * width + np.arange(width)).ravel()
-        self._own = np.repeat((first <= held) & (held < last), width)
+        self._own = np.flatnonzero(np.repeat((first <= held) & (held < last), width))
         self._size = size = -(-len(self._cells) // WIDTH) * WIDTH
 
         with comm.agreeing():
@@ -63,7 +62,8 @@ class Strip:
         self._means, self._spreads, self._pushes = (
             np.zeros((self.steps, n, size), np.float32) for n in columns
         )
-        self._edges = {*range(0, self.steps, margin or self.steps), self.steps}
+        # The policy goes stale on the way back, and then the mass on the way forward: half the margin each.
+        self._edges = {*range(0, self.steps, margin // 2 or self.steps), self.steps}
         self._blocks = self._between(0, self.steps)
 
     def backward(self, values: Array, softness: float, blocks: list[slice] | None = None) -> Array:
@@ -73,16 +73,16 @@ class Strip:
             tables = self._chances, self._knots[block], self._costs, softness * self.step, *self._links
             sweeps.backward(local, *tables, self._means[block], self._spreads[block])
 
-        return self._back(values, sweep, blocks or self._blocks)
+        return self._through(values, sweep, (blocks or self._blocks)[::-1])
 
     def forward(self, mass: Array, blocks: list[slice] | None = None) -> tuple[Array, float]:
         """The mass at the end, and the cost. Call it once for each policy."""
-        costs = []
+        costs = np.zeros(self._size)
 
         def sweep(local: Array, block: slice) -> None:
-            costs.append(sweeps.forward(local, *self._links, self._means[block], self._spreads[block]))
+            sweeps.forward(local, costs, *self._links, self._means[block], self._spreads[block])
 
-        return self._on(mass, sweep, blocks or self._blocks), self.comm.total(sum(costs))
+        return self._through(mass, sweep, blocks or self._blocks), float(self._exchange(costs).sum())
 
     def response(self, change: Array, softness: float) -> Array:
         """How much the mass at the end falls, to first order, when the value there rises by ``change``."""
@@ -95,8 +95,8 @@ class Strip:
         def on(local: Array, block: slice) -> None:
             sweeps.vary_forward(local, *self._links, self._means[block], self._pushes[block])
 
-        self._back(change, back, self._blocks)
-        return self._on(np.zeros(len(change)), on, self._blocks) / (softness * self.step)
+        self._through(change, back, self._blocks[::-1])
+        return self._through(np.zeros(len(change)), on, self._blocks) / (softness * self.step)
 
     def frames(self, mass: Array, values: Array, softness: float, count: int) -> tuple[Array, Array, Array]:
         """Times, with the mass and the value at each."""
@@ -118,7 +118,7 @@ class Strip:
             shares += (
                 weight * mass[own] @ chances(self.grid, rates(knot), self.controls, value, softness, own)
             )
-        return self.comm.sum(shares) / shares.sum()
+        return (self.comm.sum(shares) / shares.sum()).round(10)
 
     def whole_table(self) -> Array:
         return np.concatenate(self.comm.gather(self.table[:, self._own]), axis=1)
@@ -128,24 +128,19 @@ class Strip:
         edges = sorted({start, stop} | {edge for edge in self._edges if start < edge < stop})
         return list(map(slice, edges, edges[1:]))
 
-    def _back(self, values: Array, sweep: Callable[[Array, slice], None], blocks: list[slice]) -> Array:
-        for block in reversed(blocks):
-            values = self._exchange(self._swept(values[self._cells], sweep, block) * self._own)
+    def _through(self, values: Array, sweep: Callable[[Array, slice], None], blocks: list[slice]) -> Array:
+        local = np.zeros(self._size)
+        for block in blocks:
+            local[: len(self._cells)] = values[self._cells]
+            sweep(local, block)
+            values = self._exchange(local)
         return values
 
-    def _on(self, mass: Array, sweep: Callable[[Array, slice], None], blocks: list[slice]) -> Array:
-        for block in blocks:
-            mass = self._exchange(self._swept(mass[self._cells] * self._own, sweep, block))
-        return mass
-
-    def _swept(self, values: Array, sweep: Callable[[Array, slice], None], block: slice) -> Array:
-        local = np.zeros(self._size)
-        local[: len(values)] = values
-        sweep(local, block)
-        return local[: len(values)]
-
     def _exchange(self, local: Array) -> Array:
-        return self.comm.sum(np.bincount(self._cells, local, self.grid.size))
+        """The whole, from each rank's own rows."""
+        whole = np.zeros(self.grid.size)
+        whole[self._cells[self._own]] = local[self._own]
+        return self.comm.sum(whole)
 
 
 def _links(shape: tuple[int, ...], periodic: tuple[bool, ...]) -> tuple[Array, Array]:

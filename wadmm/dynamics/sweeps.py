@@ -14,6 +14,7 @@ from wadmm.spaces.lanes import (
     exp,
     filled,
     inlined,
+    is_below,
     load,
     load_some,
     log,
@@ -122,7 +123,10 @@ def backward(
                     exponent = (least - load(totals, WIDTH * control)) * (1 / softness)
                     if not any_above(exponent, -_NEGLIGIBLE):
                         continue
-                    row, w = base + WIDTH * count * control, exp(maximum(exponent, -60.0))
+                    row, w = (
+                        base + WIDTH * count * control,
+                        exp(maximum(exponent, -60.0)) * is_below(-_NEGLIGIBLE, exponent),
+                    )
                     p0, p1 = load_some(table, row, WIDTH), load_some(table, row + WIDTH, WIDTH)
                     z, cost, m0, m1 = z + w, cost + w * costs[control], m0 + w * p0, m1 + w * p1
                     s00, s10, s11 = s00 + w * p0 * p0, s10 + w * p1 * p0, s11 + w * p1 * p1
@@ -149,14 +153,18 @@ def backward(
             store(values, at, load(values, at) + least)
 
 
-@njit("f8(f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])", cache=True, fastmath=True)
-def forward(mass: Array, moves: Array, seams: Array, means: Array, spreads: Array) -> float:
-    """Step the mass on, in place, and return its cost. The covariances are weighted by it."""
-    fluxes, cost = np.empty((len(moves), len(mass))), 0.0
+@njit(
+    "void(f8[::1], f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])",
+    cache=True,
+    fastmath={"contract"},
+)
+def forward(mass: Array, cost: Array, moves: Array, seams: Array, means: Array, spreads: Array) -> None:
+    """Step the mass on, in place, and add up the cost in each cell. The covariances are weighted by it."""
+    fluxes = np.empty((len(moves), len(mass)))
     for step in range(len(means)):
         for k in range(len(mass)):
             mass[k] = mass[k] if mass[k] > 1e-100 else 0.0
-            cost += mass[k] * means[step, len(moves), k]
+            cost[k] += mass[k] * means[step, len(moves), k]
         for move in range(len(moves)):
             for k in range(len(mass)):
                 fluxes[move, k] = mass[k] * means[step, move, k]
@@ -165,13 +173,12 @@ def forward(mass: Array, moves: Array, seams: Array, means: Array, spreads: Arra
                 weighted = spreads[step, pair, k] * mass[k]
                 spreads[step, pair, k] = weighted if abs(weighted) > 1e-25 else 0.0
         _spill(mass, moves, seams, fluxes)
-    return cost
 
 
 @njit(
     "void(f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1], f4[:, :, ::1])",
     cache=True,
-    fastmath=True,
+    fastmath={"contract"},
 )
 def vary_backward(
     change: Array, moves: Array, seams: Array, means: Array, spreads: Array, pushes: Array
@@ -192,7 +199,7 @@ def vary_backward(
                     push[k] += spread[k] * rise[k]
 
 
-@njit("void(f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])", cache=True, fastmath=True)
+@njit("void(f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])", cache=True, fastmath={"contract"})
 def vary_forward(change: Array, moves: Array, seams: Array, means: Array, pushes: Array) -> None:
     """Step a change in the mass on, with the pushes added."""
     fluxes = np.empty((len(moves), len(change)))
