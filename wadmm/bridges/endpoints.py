@@ -9,7 +9,7 @@ from wadmm.checks import Array
 from wadmm.dynamics.generator import along
 from wadmm.errors import InputError
 from wadmm.results.solution import Solution
-from wadmm.spaces.fields import cell_masses, loaded
+from wadmm.spaces.fields import cell_masses, file_of, loaded
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import evaluate
 from wadmm.spaces.stencil import Stencil
@@ -22,11 +22,11 @@ _NEGLIGIBLE = 1e-3  # mass that is left out without a word
 def end_masses(grid: Grid, initial: Any, final: Any) -> tuple[Array, Array]:
     """Both measures, in the grid's shape. The cost of reaching a spike would depend only on the grid."""
     initial, final = (each.mass if isinstance(each, Solution) else each for each in (initial, final))
-    if callable(source := loaded(final)):
-        _check_function(grid, partial(evaluate, "final", source))
+    name, final = file_of(final) or "final", loaded(final)
+    if callable(final):
+        _check_function(grid, partial(evaluate, name, final))
     start, end = (
-        cell_masses(name, measure, grid).reshape(grid.shape)
-        for name, measure in (("initial", initial), ("final", source if callable(source) else final))
+        cell_masses(*named, grid).reshape(grid.shape) for named in (("initial", initial), (name, final))
     )
     for axis in range(end.ndim):
         _check_width(grid, end, axis)
