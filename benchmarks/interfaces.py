@@ -17,7 +17,6 @@ from benchmarks.timing import seconds
 from wadmm.runtime.launcher import launch_command, launch_environment
 
 BLOB = "exp(-((x - {})**2 + (y - {})**2) / 0.2)"
-PATIENCE = 300  # seconds
 
 
 def space(shape, half=3):
@@ -86,10 +85,24 @@ def learn(folder, size):
     return '[learn]\ntrain = "rows.csv"\ntarget = "y"\n'
 
 
+PEERS = {
+    photographs: """
+import glob, numpy as np, ot
+from PIL import Image
+A = np.array([(a := np.asarray(Image.open(name).convert("L")) + 1e-9) / a.sum() for name in glob.glob("*.png")])
+ot.bregman.convolutional_barycenter2d(A, 2 / A.shape[2] ** 2, method="sinkhorn_log", stopThr=1e-4 / A[0].size ** 0.5)
+""",
+    learn: """
+import numpy as np
+from sklearn.neural_network import MLPRegressor
+rows = np.loadtxt("rows.csv", delimiter=",", skiprows=1)
+MLPRegressor().fit(rows[:, :-1], rows[:, -1])
+""",
+}
 FEATURES = [steady, photographs, flow, propagate, bridge, steer, learn]
 
 
-def measured(command, folder, beside=None):
+def measured(command, folder, beside=None, patience=300):
     """The wall time and peak memory of a command, with that of a process ``beside`` it."""
     started, peak = time.perf_counter(), 0
     with subprocess.Popen(
@@ -103,8 +116,9 @@ def measured(command, folder, beside=None):
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.05)
                 break
-            if time.perf_counter() > started + PATIENCE:
+            if time.perf_counter() > started + patience:
                 process.terminate()
+                return f"over {patience} s"
     return f"{seconds(time.perf_counter() - started)}, {peak / 1e9:.2f} GB" + " FAILED" * bool(
         process.returncode
     )
@@ -122,11 +136,11 @@ def service():
                 server.terminate()
 
 
-def rows(feature, sizes=(0, 1, 2)):
+def rows(feature):
     script = "from wadmm.spec.problem import read_problem; read_problem('p.toml').run(ranks={})"
     wadmm = [sys.executable, "-m", "wadmm"]
     with service() as (address, server):
-        for size in sizes:
+        for size in range(3):
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "p.toml").write_text(feature(Path(folder), size))
                 commands = [
@@ -143,6 +157,8 @@ def rows(feature, sizes=(0, 1, 2)):
                         server,
                     )
                 )
+                peer = [sys.executable, "-W", "ignore", "-c", PEERS.get(feature)]
+                cells.append(measured(peer, folder, patience=30) if feature in PEERS else "")
                 yield f"{feature.__name__}, {('small', 'usual', 'large')[size]}", *cells
 
 
@@ -153,7 +169,7 @@ def first_runs():
             Path(folder, "p.toml").write_text(feature(Path(folder), 0))
             command = ["env", f"NUMBA_CACHE_DIR={folder}", sys.executable, "-m", "wadmm", "run", "p.toml"]
             first, second = (measured(command, folder) for _ in range(2))
-            yield f"{feature.__name__}, small, first run and second", "", "", "", f"{first}; {second}", ""
+            yield f"{feature.__name__}, small, first run and second", "", "", "", f"{first}; {second}", "", ""
 
 
 def every_feature():
@@ -161,5 +177,5 @@ def every_feature():
         yield from rows(feature)
 
 
-HEADER = "Problem", "Python", "`ranks=2`", "`mpirun -n 2`", "Command line", "Service"
+HEADER = "Problem", "Python", "`ranks=2`", "`mpirun -n 2`", "Command line", "Service", "Peer"
 BENCHMARKS = [every_feature, first_runs]

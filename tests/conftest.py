@@ -17,6 +17,11 @@ def pytest_ignore_collect(collection_path, config):
     return True if option and not config.getoption(option) else None
 
 
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def pool():
     with wa.Pool(3) as ranks:

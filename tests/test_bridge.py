@@ -183,7 +183,9 @@ def test_a_cap_holds_between_the_steps_too():
     assert_closed_loop(bridge)
 
 
-@pytest.mark.parametrize("options", [{}, {"drift": lambda t, x: np.sin(x + t)}, {"cap": 0.9, "steps": 16}])
+@pytest.mark.parametrize(
+    "options", [{}, {"drift": lambda t, x: np.sin(x + t)}, {"cap": lambda x: 0.6 + x**2}]
+)
 def test_slabs_agree(options):
     one, *others = (wa.bridge(LINE, LEFT, RIGHT, 1, noise=0.25, slabs=n, **options) for n in (1, 2, 5))
     for other in others:
@@ -205,6 +207,7 @@ def test_slabs_agree(options):
             wa.InputError,
             "unreachable.*on obstacles",
         ),
+        ({"cap": 1}, wa.InputError, "unreachable.*over the cap"),
         ({"cap": 0.01}, wa.InputError, "unreachable.*room"),
         ({"gain": [[0], [1]]}, wa.InputError, "unreachable.*axis 0"),
         ({"gain": [[0], [1]], "drift": lambda t, x, y: (-x, 0)}, wa.NotConverged, "unreachable"),

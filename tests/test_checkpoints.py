@@ -43,11 +43,6 @@ ENDLESS = """
 """
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def saved_iterations():
     with h5py.File("state.h5", locking=False) as file:
         return len(file["state/history"])

@@ -12,11 +12,6 @@ from wadmm.cases import FLOWS
 from wadmm.cli import main
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def test_examples_are_listed(capsys):
     assert main(["example"]) == 0
     assert {"fokker-planck", "annulus"} <= {line.split()[0] for line in capsys.readouterr().out.splitlines()}

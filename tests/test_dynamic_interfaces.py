@@ -18,7 +18,15 @@ from wadmm.spec.problem import read_problem
 EXAMPLES, STORED = ROOT / "examples" / "problems", ROOT / "tests" / "stored"
 LINE, ENDS = wa.Grid((-3, 3), 50), (gaussian(-1, 0.5), gaussian(1, 0.4), 1)
 SOLVERS = {
-    "bridge": partial(wa.bridge, LINE, *ENDS, noise=0.5, drift=lambda t, x: np.sin(x + t), cap=0.8, tol=1e-9),
+    "bridge": partial(
+        wa.bridge,
+        LINE,
+        *ENDS,
+        noise=0.5,
+        drift=lambda t, x: np.sin(x + t),
+        cap=lambda x: 0.55 + x**2,
+        tol=1e-9,
+    ),
     "torus": partial(wa.bridge, wa.Torus(1), wa.VonMises(0, 1), wa.VonMises(2, 3), 1, noise=1, tol=1e-4),
     "steer": partial(
         wa.steer, LINE, *ENDS, drift=lambda t, x, u: u + np.sin(u), diffusion=0.5, controls=(-8, 8), tol=2e-3
@@ -26,11 +34,6 @@ SOLVERS = {
     "propagate": partial(wa.propagate, LINE, ENDS[0], [0.1, 1], drift=lambda t, x: t - x, diffusion=0.3),
 }
 AGREEMENT = {"bridge": 1e-6, "torus": 5e-3, "steer": 5e-3, "propagate": 1e-12}
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def middle(result):

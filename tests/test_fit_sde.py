@@ -9,11 +9,6 @@ from wadmm.learn import fit_sde, read_trajectories, sde
 from wadmm.spec.problem import read_problem
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def runs(count=100, samples=300, unit=1.0):
     """dx = (2u − x)dt + √(2D) dw, with D = 0.1·exp(u), at uneven times."""
     rng = np.random.default_rng(0)

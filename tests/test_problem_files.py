@@ -20,11 +20,6 @@ FORMULA = 'formula = "(1 + x**4)/4 + (y**2 - x**2)/2"'
 EXACT = gibbs(well(*GRID.coords))
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def solved(text):
     Path("problem.toml").write_text(text)
     return read_problem("problem.toml").run()

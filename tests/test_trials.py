@@ -10,7 +10,8 @@ import trials
         (trials.flow, range(3)),
         (trials.propagate, range(6)),
         (trials.bridge, range(24)),
-        (trials.steer, range(4)),
+        (trials.steer, range(3)),
+        (trials.steer_anything, range(2)),
     ],
 )
 def test_default_settings_are_right(trial, seeds):

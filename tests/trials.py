@@ -212,5 +212,40 @@ def steer(seed):
     )
 
 
-TRIALS = {steady: 600, barycenter: 150, flow: 40, propagate: 60, bridge: 150, steer: 60}
+def steer_anything(seed):
+    """The target is where some feedback leads, so it can be reached, and for no more than that costs."""
+    rng = np.random.default_rng(seed)
+    axes, inputs, horizon = 1 + (seed % 5 == 4), rng.integers(1, 3), rng.uniform(0.5, 3)
+    grid = wa.Grid([(-3, 3)] * axes, rng.integers(60, 120) if axes == 1 else (26, 24), rng.random(axes) < 0.3)
+    weights, gains, floor = rng.normal(0, 1, (4, axes)), rng.normal(0, 1, (2, inputs)), rng.uniform(0.05, 0.3)
+
+    def drift(t, *xu):
+        x, u = xu[:axes], xu[axes:]
+        return [
+            a * np.tanh(u[k % inputs]) + b * np.sin(x[k - 1] + c * u[-1] + d * t) / 2
+            for k, (a, b, c, d) in enumerate(weights.T)
+        ]
+
+    def diffusion(t, *xu):
+        return floor * axes * (1 + np.sin(xu[0] + xu[-1]) / 2)
+
+    def policy(t, *x):
+        return [0.7 * np.sin(a * x[0] + b + t) for a, b in gains.T]
+
+    def closed(law):
+        return lambda t, *x: law(t, *x, *policy(t, *x))
+
+    start, times = gaussian(rng.uniform(-1, 1, axes), 0.6), np.linspace(0, horizon, 41)
+    path = wa.propagate(grid, start, times, drift=closed(drift), diffusion=closed(diffusion))
+    rates = [
+        np.sum(mass * np.square(policy(t, *grid.coords))) / 2
+        for t, mass in zip(times, path.mass, strict=True)
+    ]
+    found = wa.steer(
+        grid, start, path.mass[-1], horizon, drift=drift, diffusion=diffusion, controls=[(-2, 2)] * inputs
+    )
+    return max(found.cost / np.trapezoid(rates, times) / 1.05, l1(found.mass(horizon), path.mass[-1]) / 0.03)
+
+
+TRIALS = {steady: 600, barycenter: 150, flow: 40, propagate: 60, bridge: 150, steer: 40, steer_anything: 40}
 """How many of each the benchmark runs."""

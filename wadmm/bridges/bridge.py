@@ -118,6 +118,11 @@ def posed_on_grid(
             raise InputError(
                 f"the target is unreachable: the cap leaves room for {most.sum():.3g} of the mass"
             )
+        for name, mass in (("initial", start), ("final", end)):
+            if (excess := (mass - most)[most > 0].clip(0).sum()) > 0.01:
+                raise InputError(
+                    f"the target is unreachable: {name} has {excess:.1%} of its mass over the cap"
+                )
         if not most.all():  # a cap of zero is an obstacle
             state_cost = np.where(
                 most, tabulate("state_cost", 0 if state_cost is None else state_cost, grid), np.inf
