@@ -89,8 +89,10 @@ PEERS = {
     photographs: """
 import glob, numpy as np, ot
 from PIL import Image
-A = np.array([(a := np.asarray(Image.open(name).convert("L")) + 1e-9) / a.sum() for name in glob.glob("*.png")])
-ot.bregman.convolutional_barycenter2d(A, 2 / A.shape[2] ** 2, method="sinkhorn_log", stopThr=1e-4 / A[0].size ** 0.5)
+A = np.array([Image.open(name).convert("L") for name in glob.glob("*.png")]) + 1e-9
+A /= A.sum((1, 2), keepdims=True)
+reg, stop = 2 / A.shape[2] ** 2, 1e-4 / A[0].size ** 0.5
+ot.bregman.convolutional_barycenter2d(A, reg, method="sinkhorn_log", stopThr=stop)
 """,
     learn: """
 import numpy as np

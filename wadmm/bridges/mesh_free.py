@@ -204,10 +204,8 @@ def _fault(result: TorusBridge, asked_to_stop: bool) -> str | None:
         )
     if result.pair_error > _MOST_PAIR_ERROR:
         return (
-            "the mesh-free solver missed the target: on fresh paths, two of the angles are "
-            f"{result.pair_error:.2g} "
-            "from it in total variation. It may be narrower than the series can hold: raise the torus's "
-            "order."
+            f"the mesh-free solver missed the target by {result.pair_error:.2g} in total variation, on fresh "
+            "paths. It may be narrower than the series can hold: raise the torus's order."
         )
     if not result.factor_error <= _MOST_FACTOR_ERROR:
         return (

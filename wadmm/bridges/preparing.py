@@ -121,8 +121,7 @@ def _leaps(
         if not system.aligned and leak > _GOOD:
             raise InputError(
                 f"the system would carry {min(leak, 1):.0%} of the mass into the walls, which reflect it "
-                "only if "
-                "every axis has a noise of its own: widen the bounds"
+                "only if every axis has a noise of its own: widen the bounds"
             )
         if error > allowed or (most < _LEAST_STEPS and allowed < _BEARABLE):
             raise _too_little_noise(system)

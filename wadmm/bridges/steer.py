@@ -19,6 +19,7 @@ from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
 from wadmm.results.steered_bridge import ACTIVE, SteeredBridge
 from wadmm.runtime.checkpoints import Keeper
+from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.dispatch import Venue
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.pool import Pool
@@ -117,21 +118,14 @@ def _steer(
             result, fault = _solve(driver, grid, inner, plant, masses, prices, tol, max_iter, saved)
             if not result.converged:
                 return result.or_raise(fault, strict)
-            reached = np.histogramdd(
-                result.simulate(_CHECKED_PATHS, 0, times=[plant.horizon]).states[0], inner.shape, inner.bounds
-            )[0]
-            miss = marginal_distance(inner, reached, masses[1], power=1)
-            result.closed_loop_distance = miss = float(comm.broadcast(np.array([miss]))[0])
+            result.closed_loop_distance = miss = _closed_loop_miss(comm, result, inner, masses[1])
             work = result.settings["steps"] * result.table[0].size * _FINER ** (2 + len(grid.shape))
             if miss < _CLOSE * width or work > _MOST_WORK:
                 break
             finer = Grid(grid.bounds, [math.ceil(_FINER * cells) for cells in inner.shape], grid.periodic)
             inner, prices, saved = finer, prices.moved(inner, finer, plant), None
     result.converged = miss < _FAR * width
-    fault = (
-        f"the policy reaches the target on the grid, but in closed loop it ends {miss:.3g} away. Use more "
-        "cells."
-    )
+    fault = f"in closed loop the policy ends {miss:.3g} from the target. Use more cells."
     return result.or_raise(None if result.converged else fault, strict)
 
 
@@ -179,9 +173,15 @@ def _solve(
         problem=[],
         writer=driver.comm.is_root,
     )
-    return result, None if iteration.converged or stopped or tol == 0 else _shortfall(
-        result, iteration.given_up
-    )
+    missed = not (iteration.converged or stopped or tol == 0)
+    return result, _shortfall(result, iteration.given_up) if missed else None
+
+
+def _closed_loop_miss(comm: Communicator, result: SteeredBridge, inner: Grid, target: Array) -> float:
+    """W₁ from the target, as the root finds it."""
+    (states,) = result.simulate(_CHECKED_PATHS, 0, times=[result.horizon]).states
+    miss = marginal_distance(inner, np.histogramdd(states, inner.shape, inner.bounds)[0], target, power=1)
+    return float(comm.broadcast(np.array([miss]))[0])
 
 
 def _warm(driver: Driver, grid: Grid, plant: Plant, initial: Array, final: Array) -> "Prices":

@@ -54,10 +54,8 @@ class Prices:
     def moved(self, old: Grid, new: Grid, plant: Plant) -> "Prices":
         """A start for other cells. A sharp policy would leave Newton's method nothing to follow there."""
         first, values = Prices.first(new, plant), interpolated(self.values[None], old, new)[0]
-        softness, damping = (
-            min(30 * self.softness, first.softness),
-            max(30 * self.damping, first.damping / 100),
-        )
+        softness = min(30 * self.softness, first.softness)
+        damping = max(30 * self.damping, first.damping / 100)
         return Prices(values, self.levels, softness, damping, min(self.placings, 1))
 
 
@@ -80,6 +78,7 @@ class Steering(Splitting):
         self._spread = spread(grid, final)
         self.variables = Variables([], [], 0)
         self._usage: list[Array] | None = None
+        self._miss = self.distance = self._smoothing = math.inf
         self._build()
 
     @property
@@ -88,30 +87,32 @@ class Steering(Splitting):
         return self.bound > 1.001 * self._plant.dearest
 
     def local_step(self) -> None:
-        """Nothing: the dynamics are spread over the ranks, so their step needs `central_step`'s exchanges."""
-
-    def central_step(self) -> None:
+        """The dynamics' step, which the ranks take together. Near the target it first refines the policy."""
         prices = self.prices
         if self._miss < _NEAR and self.distance < 3 * _NEAR * self._spread:
             if self._coarse_levels():
-                prices.levels, prices.placings = (
-                    _placed(prices.levels, self.usage(), self._bearable),
-                    prices.placings + 1,
-                )
+                prices.levels = _placed(prices.levels, self.usage(), self._bearable)
+                prices.placings += 1
                 self._build()
             elif self._smoothing > 0.8 * self._tol:
                 prices.softness *= max(0.3, 0.6 * self._tol / self._smoothing)
-                self._evaluate(self._dual(prices.values))
-        self._newton()
+                self._evaluate()
+        self._follow(self._newton())
+
+    def central_step(self) -> None:
+        """The target's step: it stays as it is, so all that is left is to measure the disagreement."""
+        excess, self._scale = self._reached - self._final, self.cost + 1e-5 * self._plant.dearest
+        self._miss = float(np.abs(excess).sum())
+        self._smoothing = (self.cost + self.prices.values @ excess - self.bound) / self._scale
+        self.distance = marginal_distance(self._grid, self._reached, self._final)
 
     def residuals(self) -> dict[str, float]:
         parts = {"target": self._miss, "distance": self.distance / (3 * self._spread)}
         above = (self.cost - self.bound) / self._scale
         # If only its far tails are out of reach, the bound runs on past the cost while the miss shrinks.
         gap = max(above, -above * min(1, 2 * self._miss / self._tol), self._smoothing)
-        return parts | {
-            "gap": gap + self._tol * (gap < self._tol and self._miss < _NEAR and self._coarse_levels())
-        }
+        unfinished = gap < self._tol and self._miss < _NEAR and self._coarse_levels()
+        return parts | {"gap": gap + self._tol * unfinished}
 
     def mass(self) -> Array:
         return self._reached.reshape(self._grid.shape).copy()
@@ -149,20 +150,21 @@ class Steering(Splitting):
     def _build(self) -> None:
         self.strip = Strip(self.comm, self._grid, self._plant, combinations(self.prices.levels), self._knots)
         self._levels_suffice = False
-        self._evaluate(self._dual(self.prices.values))
+        self._evaluate()
 
     def _dual(self, values: Array, softness: float | None = None) -> float:
         start = self.strip.backward(values, self.prices.softness if softness is None else softness)
         return float(self._initial @ start - self._final @ values)
 
-    def _evaluate(self, dual: float) -> None:
-        """Follow the policy that the last soft `_dual` kept."""
+    def _evaluate(self) -> None:
+        self._follow(self._dual(self.prices.values))
+        self.central_step()
+
+    def _follow(self, dual: float) -> None:
+        """Run the policy that the last soft `_dual` kept."""
         self._value, self._usage = dual, None
         self._reached, self.cost = self.strip.forward(self._initial)
-        self.bound, excess = self._dual(self.prices.values, 0.0), self._reached - self._final
-        self._miss, self._scale = float(np.abs(excess).sum()), self.cost + 1e-5 * self._plant.dearest
-        self._smoothing = (self.cost + self.prices.values @ excess - self.bound) / self._scale
-        self.distance = marginal_distance(self._grid, self._reached, self._final)
+        self.bound = self._dual(self.prices.values, 0.0)
 
     def _coarse_levels(self) -> bool:
         """Whether mixing neighbouring levels, for want of the one between, adds much to the cost."""
@@ -178,7 +180,8 @@ class Steering(Splitting):
         """The mean square gap between levels that would add 0.8·tol to the cost."""
         return 12 * 0.8 * self._tol * self._scale / self._plant.horizon
 
-    def _newton(self) -> None:
+    def _newton(self) -> float:
+        """Move the prices, and return their dual value."""
         prices, slope, mean = self.prices, self._reached - self._final, (self._reached + self._final) / 2
         on_faces = abs(self._slopes).sign() @ mean / 2 + _FLOOR / len(mean)
         metric = self._spread**2 * self._slopes.T @ (on_faces[:, None] * self._slopes)
@@ -195,7 +198,7 @@ class Steering(Splitting):
                 break
         prices.damping *= length**-0.7 if length < 1 else 0.25 if gain > 0.4 else 1
         prices.values, prices.damping = values, min(prices.damping, 1e12 / self._plant.dearest)
-        self._evaluate(dual)
+        return dual
 
 
 def _differences(grid: Grid) -> Any:

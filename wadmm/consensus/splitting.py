@@ -40,7 +40,7 @@ class Splitting(ABC):
 
     @abstractmethod
     def local_step(self) -> None:
-        """Each summand's own update. It must not communicate."""
+        """Each summand's own update. It may communicate only if no rank can fail in it alone."""
 
     @abstractmethod
     def central_step(self) -> None:

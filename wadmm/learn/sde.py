@@ -128,8 +128,7 @@ def _rectangular(name: str, value: Any) -> Array:
         if odd := next((k for k, length in enumerate(lengths) if length != lengths[0]), 0):
             raise InputError(
                 f"{name} is ragged: trajectory {odd} has {lengths[odd]} samples, and trajectory 0 has "
-                f"{lengths[0]}. "
-                "Cut them to one length."
+                f"{lengths[0]}. Cut them to one length."
             )
     return checks.finite_array(name, value)
 
