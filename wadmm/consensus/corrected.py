@@ -61,17 +61,18 @@ class Corrected(Splitting):
         self._consensus = np.exp(log_start := self._settle(log_start))
 
         self._names = names = self._make_copies(own)
-        shared = ["consensus", "blur", *transports.shared_names]
+        self._blurs = not transports.is_step  # under a flat kernel, d[m] is m itself
+        shared = ["consensus", *["blur"] * self._blurs, *transports.shared_names]
         self.variables = Variables(shared, names + transports.own_names, space.size)
         self._duals = slice(len(shared), len(shared) + len(names))
         self.variables.limits = dict.fromkeys(
-            [range(2), range(self._duals.start, self._duals.stop)], _LARGEST_CORRECTION
+            [range(1 + self._blurs), range(self._duals.start, self._duals.stop)], _LARGEST_CORRECTION
         )
         before = self.variables.before
         before[_CONSENSUS] = log_start
-        before[_BLUR] = log_start - self._kernel.self_scaling(
-            log_start[None], log_start[None] / 2, 4 * self._sweeps
-        )
+        if self._blurs:
+            first = self._kernel.self_scaling(log_start[None], log_start[None] / 2, 4 * self._sweeps)
+            before[_BLUR] = log_start - first
         transports.start(self.variables, log_start, least_epsilon)
 
         self._slope = np.zeros(space.size)
@@ -95,11 +96,11 @@ class Corrected(Splitting):
 
     def local_step(self) -> None:
         before, kernel = self.variables.before, self._kernel
-        before[_CONSENSUS] = log_consensus = self._settle(before[_CONSENSUS])
-        self._shift = kernel.self_scaling(
-            log_consensus[None], log_consensus - before[_BLUR, None], self._sweeps
-        )[0]
-        self.variables.after[_BLUR] = log_consensus - self._shift
+        before[_CONSENSUS] = self._shift = log_consensus = self._settle(before[_CONSENSUS])
+        if self._blurs:
+            guess = log_consensus - before[_BLUR, None]
+            self._shift = kernel.self_scaling(log_consensus[None], guess, self._sweeps)[0]
+            self.variables.after[_BLUR] = log_consensus - self._shift
         for copy, penalty, dual in zip(
             self._own.values(), self._penalties.values, before[self._duals], strict=False
         ):
@@ -112,7 +113,8 @@ class Corrected(Splitting):
             held = np.append(before[self._duals.stop - 1], penalties[-1] if self.comm.is_root else 0)
             self._update(self._pooled, self.comm.broadcast(held)[-1], held[:-1])
         log_copies = np.array([copy.log_mass for copy in self._copies]).reshape(duals.shape)
-        log_scalings, together = log_copies - after[_BLUR], max(1, BATCH_VALUES // duals.shape[1])
+        log_scalings = log_copies - after[_BLUR] if self._blurs else log_copies
+        together = max(1, BATCH_VALUES // duals.shape[1])
         for rows in (slice(first, first + together) for first in range(0, len(duals), together)):
             log_scalings[rows] = self._kernel.self_scaling(log_copies[rows], log_scalings[rows], self._sweeps)
             legs.append(Leg(self._kernel, log_copies[rows], penalties[rows], log_scalings[rows], duals[rows]))
@@ -234,6 +236,6 @@ class Corrected(Splitting):
 
     def _weigh_rows(self) -> None:
         total = self._penalties.total + self.transports.penalty
-        self.variables.importance[_BLUR] = np.sqrt(0.1)
+        self.variables.importance[_BLUR : _BLUR + self._blurs] = np.sqrt(0.1)
         self.variables.importance[self._duals] = np.sqrt(self._penalties.values / total)
         self.transports.weigh_rows(total)

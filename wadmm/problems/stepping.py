@@ -179,7 +179,8 @@ class Stepping:
         aim = min(tol / 20, max(min(tol, 1e-2) * max(self._change / 5, roughness), tol / 1e4))
         effort = Effort(aim, max(tol / 3, roughness / 100))
         first = self._implicit(start, time, length / 2, start, forces, effort)
-        second = self._implicit(first.mass, time + length / 2, length / 2, first.mass, first.forces, effort)
+        ahead = np.maximum(2 * first.mass - start, first.mass / 5)
+        second = self._implicit(first.mass, time + length / 2, length / 2, ahead, first.forces, effort)
         whole, halves = self._implicit(start, time, length, second.mass, second.forces, effort), second.mass
 
         difference = float(np.abs(halves - whole.mass).sum())
