@@ -215,7 +215,7 @@ def by_fplanck(grid):
     import fplanck
     from scipy.constants import k
 
-    np.prod = np.prod  # it predates NumPy 2
+    vars(np)["product"] = np.prod  # it predates NumPy 2
     solver = fplanck.fokker_planck(
         temperature=SPREAD / k,
         drag=1,

@@ -39,8 +39,6 @@ class Debiasing:
         """log d, one step closer to its value at this consensus."""
         if self.kind not in ("sinkhorn", "step"):
             return log_scaling + _DAMPING * (self.first(log_mass) - log_scaling)
-        if self.kind == "step":
-            return self.kernel.self_scaling(log_mass[None], log_scaling[None], 1)[0]
         return (log_scaling + log_mass - self.kernel.log(log_scaling[None])[0]) / 2
 
     def self_cost(self, log_mass: Array, kernel: Kernel | None = None) -> Array:
