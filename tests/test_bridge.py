@@ -212,6 +212,7 @@ def test_slabs_agree(options):
         ({"gain": [[0], [1]]}, wa.InputError, "unreachable.*axis 0"),
         ({"gain": [[0], [1]], "drift": lambda t, x, y: (-x, 0)}, wa.NotConverged, "unreachable"),
         ({"noise": 1e-6, "drift": lambda t, x, y: (-x, -y)}, wa.InputError, "too coarse"),
+        ({"space": wa.Grid(PLANE.bounds, 400), "slabs": 9999, "steps": 9999}, wa.InputError, "GiB"),
         ({"noise": 0}, wa.InputError, "noise must be greater"),
         ({"gain": np.eye(3)}, wa.InputError, "gain must have one row"),
         ({"drift": lambda t, x, y: x}, wa.InputError, "one array for each of the 2 axes"),

@@ -82,5 +82,7 @@ def test_failures_are_reported():
     assert not caught.value.solution.converged
     with pytest.raises(wa.NotConverged, match="mesh-free solver"):
         steer_angles(wa.Torus(2, order=2), network(), (0, 60, 0))
+    with pytest.raises(wa.InputError, match="over the limit"):
+        wa.Torus(16, order=12)
     with pytest.raises(wa.InputError, match="at most two angles"):
         wa.bridge(wa.Torus(4), *[paired(START, 4)] * 2, 1, noise=1, drift=lambda t, *x: [np.sin(sum(x))] * 4)

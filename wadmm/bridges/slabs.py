@@ -16,6 +16,7 @@ import numpy as np
 from wadmm.checks import Array
 from wadmm.consensus.splitting import Splitting, Variables
 from wadmm.dynamics.chain import Chain, product
+from wadmm.dynamics.coefficients import check_size
 from wadmm.dynamics.factors import NOTHING, Factors, quotient
 from wadmm.runtime.communicator import Communicator
 from wadmm.spaces.kernel import log_of
@@ -48,6 +49,9 @@ class Slabs(Splitting):
         self, comm: Communicator, chain: Chain, ends: Ends, guess: Guess, count: int, own: list[int]
     ) -> None:
         self.comm, self._chain, self._ends, self._count, self._own = comm, chain, ends, count, sorted(own)
+        check_size(
+            "the slabs' state", 8.0 * chain.grid.size * (2 * count - 1 + chain.steps * (ends.cap is not None))
+        )
         self._logs: list[Any] = [None if end is None else log_of(end) for end in ends]
         self._edges = [chain.steps * slab // count for slab in range(count + 1)]
         start, factors = {}, guess.factors(chain, ends)

@@ -8,7 +8,7 @@ import numpy as np
 from wadmm import checks
 from wadmm.checks import Array
 
-MOST_ANGLES, MOST_ORDER = 16, 12
+MOST_ANGLES, MOST_ORDER, MOST_MODES = 16, 12, 1600
 
 
 class Torus:
@@ -22,6 +22,7 @@ class Torus:
         self.angles = checks.count("angles", angles, most=MOST_ANGLES)
         usual = 8 if angles < 3 else 6 if angles == 3 else 4
         self.order = usual if order is None else checks.count("order", order, least=2, most=MOST_ORDER)
+        checks.count(f"the number of waves on {self}", len(self.modes), most=MOST_MODES)
 
     def __repr__(self) -> str:
         return f"Torus({self.angles}, order={self.order})"
