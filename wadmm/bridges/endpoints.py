@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wadmm.checks import Array
-from wadmm.dynamics.generator import along
+from wadmm.dynamics.generator import along, neighbours
 from wadmm.errors import InputError
 from wadmm.results.solution import Solution
 from wadmm.spaces.fields import cell_masses, file_of, loaded
@@ -52,9 +52,7 @@ def _check_function(grid: Grid, function: Any) -> None:
 def _check_width(grid: Grid, mass: Array, axis: int) -> None:
     if grid.shape[axis] < 4:
         return
-    widths = [(int(each == axis),) * 2 for each in range(mass.ndim)]
-    padded = np.pad(mass, widths, "wrap" if grid.periodic[axis] else "edge")
-    standing = mass - padded[along(axis, slice(-2))] - padded[along(axis, slice(2, None))]
+    standing = mass - neighbours(grid, axis, mass, -1) - neighbours(grid, axis, mass, 1)
     if not grid.periodic[axis]:
         for end, inner in ((0, 1), (-1, -2)):
             standing[along(axis, end)] = mass[along(axis, end)] - 12 * mass[along(axis, inner)]

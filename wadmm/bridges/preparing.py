@@ -15,7 +15,8 @@ from wadmm.bridges.slabs import Ends, Guess
 from wadmm.consensus.iteration import Consensus
 from wadmm.dynamics.chain import Chain
 from wadmm.dynamics.coefficients import middles
-from wadmm.dynamics.factors import NOTHING, Factors, chain_of
+from wadmm.dynamics.factors import Factors, chain_of
+from wadmm.dynamics.generator import NOTHING
 from wadmm.dynamics.kick import RESOLVED
 from wadmm.dynamics.leaps import Leaps
 from wadmm.dynamics.system import System

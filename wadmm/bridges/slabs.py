@@ -17,7 +17,8 @@ from wadmm.checks import Array
 from wadmm.consensus.splitting import Splitting, Variables
 from wadmm.dynamics.chain import Chain, product
 from wadmm.dynamics.coefficients import check_size
-from wadmm.dynamics.factors import NOTHING, Factors, quotient
+from wadmm.dynamics.factors import Factors, quotient
+from wadmm.dynamics.generator import NOTHING
 from wadmm.runtime.communicator import Communicator
 from wadmm.spaces.kernel import log_of
 
@@ -148,7 +149,7 @@ class Slabs(Splitting):
         else:
             self._shared[-1] = reached
             self._miss(0, reached, self._ends.final)
-            self._update(f"b {slab}", np.where(v > max(NOTHING, _FLOOR / 2), -v, 0), self._ends.final)
+            self._update(f"b {slab}", np.where(v > _FLOOR / 2, -v, 0), self._ends.final)
 
     def _capped(self, slab: int) -> range:
         """The nodes whose brakes belong to a slab."""

@@ -26,7 +26,7 @@ def colloid_drift(t: float, x: Array, u: Array) -> Array:
     return -2 * offset * (diffusion - 5e-4) - 20 * offset * diffusion
 
 
-def steer_colloid(ranks: Pool | None = None, cells: int = 240, most: float = 12) -> Bridge:
+def steer_colloid(ranks: Pool | None = None, cells: int = 240) -> Bridge:
     return steer(
         Grid([(0, 6)], cells),
         lambda x: np.exp(-((x / 0.2) ** 2) / 2),
@@ -34,7 +34,7 @@ def steer_colloid(ranks: Pool | None = None, cells: int = 240, most: float = 12)
         HORIZON,
         drift=colloid_drift,
         diffusion=colloid_diffusion,
-        controls=[(-4, most)],
+        controls=[(-4, 12)],
         ranks=ranks,
     )
 

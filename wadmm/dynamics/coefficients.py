@@ -8,11 +8,12 @@ import numpy as np
 
 from wadmm import checks
 from wadmm.checks import Array
+from wadmm.dynamics.generator import along
 from wadmm.errors import InputError
 
 MOST_BYTES = 2 * 2**30
 """Of one table."""
-_MOST_KNOTS = 1024
+_MOST_KNOTS, _TOL = 1024, 1e-3
 _PROBES = 512  # values of each array that are followed through time
 
 Sample = Callable[[Any], list[Array]]
@@ -49,11 +50,18 @@ def per_axis(
     return [np.broadcast_to(array, shape) for array in arrays]
 
 
+def drift_and_diffusion(
+    drift: Any, diffusion: Any, axes: int, time: Any, arguments: Sequence[Array]
+) -> list[Array]:
+    """The drift along each axis, and then the diffusions."""
+    drifts = per_axis("drift", drift, axes, time, arguments)
+    return drifts + per_axis("diffusion", diffusion, axes, time, arguments, diffusion=True)
+
+
 def compact(array: Array) -> Array:
     """A copy, with length 1 along each axis on which it does not depend."""
     for axis in range(array.ndim):
-        first = array[(slice(None),) * axis + (slice(1),)]
-        last = array[(slice(None),) * axis + (slice(-1, None),)]
+        first, last = array[along(axis, slice(1))], array[along(axis, slice(-1, None))]
         if not array.strides[axis] or ((last == first).all() and (array == first).all()):
             array = first
     return array.copy()
@@ -86,10 +94,10 @@ class Table:
         self.knots = max(map(len, arrays))
 
     @classmethod
-    def of(cls, name: str, sample: Sample, horizon: float, tol: float = 1e-3) -> "Table":
-        """Tabulate at enough times for a mean relative error of ``tol``."""
+    def of(cls, name: str, sample: Sample, horizon: float) -> "Table":
+        """Tabulate at enough times for a mean relative error of `_TOL`."""
         first = [compact(array) for array in sample(horizon / 2)]
-        knots = knots_needed(name, sample, horizon, tol) if uses_time(sample) else 1
+        knots = knots_needed(name, sample, horizon, _TOL) if uses_time(sample) else 1
         if knots == 1:
             return cls([array[None] for array in first], horizon)
         check_size(name, knots * sum(array.nbytes for array in first))

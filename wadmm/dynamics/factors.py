@@ -8,12 +8,11 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.dynamics.chain import Chain, product
+from wadmm.dynamics.generator import NOTHING
 from wadmm.dynamics.leaps import Leaps
 from wadmm.dynamics.system import System
 from wadmm.spaces.kernel import log_of
 
-NOTHING = -1e200
-"""A logarithm below this stands for zero."""
 _KEPT = 2**27  # bytes of each factor's nodes; the rest are found again when needed
 
 

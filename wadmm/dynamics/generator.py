@@ -7,6 +7,9 @@ import numpy as np
 from wadmm.checks import Array
 from wadmm.spaces.grid import Grid
 
+NOTHING = -1e200
+"""A logarithm below this stands for zero."""
+
 
 def jump_rate(speed: Array, diffusion: Any, step: float | None = None) -> Array:
     """The rate of jumps along one axis, for a drift and a diffusion in units of cells.
@@ -49,9 +52,9 @@ def slope(grid: Grid, axis: int, log_values: Array, steepest: float) -> Array:
     """The derivative of a logarithm. What is −inf in a neighbour falls linearly to zero at its face."""
     with np.errstate(invalid="ignore"):
         down, up = (neighbours(grid, axis, log_values, reach) - log_values for reach in (-1, 1))
-        down[~(down > -1e200)], up[~(up > -1e200)] = -2.9, -2.9
+        down[~(down > NOTHING)], up[~(up > NOTHING)] = -2.9, -2.9
         up -= down
-    up[log_values < -1e200] = 0
+    up[log_values < NOTHING] = 0
     np.clip(up, -2 * steepest, 2 * steepest, out=up)
     up /= 2 * grid.spacing[axis]
     return up

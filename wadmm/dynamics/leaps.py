@@ -11,10 +11,11 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.dynamics.chain import Chain, product
-from wadmm.dynamics.generator import along
+from wadmm.dynamics.generator import NOTHING, along
 from wadmm.dynamics.kick import Kick, directions
 from wadmm.dynamics.system import System
 from wadmm.spaces.grid import Grid
+from wadmm.spaces.kernel import log_of
 
 if TYPE_CHECKING:
     from wadmm.dynamics.shifts import Shift
@@ -47,8 +48,7 @@ class Leaps(Chain):
         mass = self._within_kick(first, last, start, time, stop)
         if not self._axes:
             return mass
-        with np.errstate(divide="ignore"):
-            return product(self._carry(np.log(mass), middle, time, True, False, False), np.zeros(()))
+        return product(self._carry(log_of(mass), middle, time, True, False, False), np.zeros(()))
 
     def leak(self, mass: Array, k: int) -> float:
         """The mass that step k would carry through the walls, either way."""
@@ -106,7 +106,7 @@ class Leaps(Chain):
         if variance * share * (1 - share) >= _SAMPLED:
             return marginal(time, finer)
         ends, kick = [marginal(start, finer), marginal(stop, finer)], self._kick(start, stop)
-        divergence = np.vdot(ends[1], last.clip(-1e200)) - np.vdot(ends[0], kick(last).clip(-1e200))
+        divergence = np.vdot(ends[1], last.clip(NOTHING)) - np.vdot(ends[0], kick(last).clip(NOTHING))
         travel, aligned = (
             math.sqrt(2 * variance * max(divergence, 0)),
             [n.axis for n in noises if not n.oblique],

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wadmm.checks import Array
-from wadmm.dynamics.coefficients import check_size, knots_needed, middles, per_axis, uses_time
+from wadmm.dynamics.coefficients import check_size, drift_and_diffusion, knots_needed, middles, uses_time
 from wadmm.dynamics.generator import jump_rates
 from wadmm.spaces.grid import Grid
 
@@ -31,10 +31,8 @@ class Plant:
 
     def at(self, time: Any, coords: list[Array], controls: list[Array]) -> list[Array]:
         """The drift along each axis, and then the diffusions."""
-        place = len(coords), time, np.broadcast_arrays(*coords, *controls)
-        return per_axis("drift", self.drift, *place) + per_axis(
-            "diffusion", self.diffusion, *place, diffusion=True
-        )
+        arguments = np.broadcast_arrays(*coords, *controls)
+        return drift_and_diffusion(self.drift, self.diffusion, len(coords), time, arguments)
 
     def knots(self, grid: Grid) -> int:
         """How many times stand for the whole horizon."""

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from wadmm import checks
 from wadmm.checks import Array
-from wadmm.dynamics.coefficients import per_axis
+from wadmm.dynamics.coefficients import drift_and_diffusion
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
 from wadmm.problems.flow import checked_times
@@ -65,10 +65,7 @@ def propagate(
 
 def coefficients(grid: Grid, drift: Any, diffusion: Any, time: Any) -> list[Array]:
     """The drift along each axis, and then the diffusions."""
-    place = len(grid.shape), time, grid.coords
-    return per_axis("drift", 0 if drift is None else drift, *place) + per_axis(
-        "diffusion", diffusion, *place, diffusion=True
-    )
+    return drift_and_diffusion(0 if drift is None else drift, diffusion, len(grid.shape), time, grid.coords)
 
 
 def _propagate(
