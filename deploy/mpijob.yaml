@@ -6,6 +6,7 @@ metadata:
   name: wadmm
 spec:
   mpiImplementation: MPICH
+  launcherCreationPolicy: WaitForWorkersReady
   slotsPerWorker: 2
   sshAuthMountPath: /home/wadmm/.ssh
   runPolicy:

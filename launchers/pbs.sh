@@ -1,8 +1,12 @@
 #!/usr/bin/env bash
-# Run a problem under PBS:  qsub -l select=2:mpiprocs=32 -v PROBLEM=problem.toml,RESULT=result.h5 pbs.sh
+# Run a problem under PBS:
 #
+#   qsub -l select=2:ncpus=32:mpiprocs=32 -v PROBLEM=problem.toml,RESULT=result.h5 pbs.sh
+#
+# Ask for as many ncpus as mpiprocs, or the ranks of a node share one core.
 # PBS sends SIGTERM at the time limit, which saves a checkpoint. Submit it again to resume.
 #PBS -N wadmm
+#PBS -l select=1:ncpus=4:mpiprocs=4
 #PBS -V
 #PBS -r y
 #PBS -j oe

@@ -39,8 +39,8 @@ class Variance(wa.Summand):
         return X**2 - 2 * X * (mass @ X)
 
 
-def train(estimator, targets, **options):
-    return estimator(8, n_steps=40, random_state=0).fit(SPIRAL, targets, **options).network_
+def train(estimator, targets, ranks=None, **options):
+    return estimator(8, n_steps=40, random_state=0, ranks=ranks).fit(SPIRAL, targets, **options).network_
 
 
 def learn_an_equation():

@@ -269,7 +269,7 @@ def test_a_singular_interaction_on_a_lattice_cloud_equals_the_grid():
 
 @pytest.mark.parametrize("space", [wa.Cloud([[0, 0], [1, 0], [0, 2]], [1, 2, 3]), wa.Cost(1 - np.eye(3))])
 def test_results_on_other_spaces_are_stored_and_drawn(space, tmp_path):
-    solution = wa.barycenter([[1, 2, 3], [3, 0, 1]], space=space)
+    solution = wa.barycenter([[1, 2, 3], [3, 0, 1]], space=space, keep_inputs=True)
     solution.save(tmp_path / "result.h5")
     loaded = wa.load(tmp_path / "result.h5")
     np.testing.assert_equal(loaded.space.record(), space.record())

@@ -145,6 +145,16 @@ def test_signals_save(launched, ranks, ending):
     assert resumes_rightly()
 
 
+def test_ctrl_c_on_a_pool_can_be_caught():
+    body = f"try:{ENDLESS.format(patient=False, ranks=2)}\nexcept KeyboardInterrupt:\n    print('alive')"
+    with started(*script(body)) as process:
+        until(Path("state.h5").exists)
+        process.send_signal(signal.SIGINT)
+        assert "alive" in process.communicate(timeout=30)[0]
+    assert process.returncode == 0
+    assert resumes_rightly()
+
+
 def test_a_killed_run_resumes_from_its_periodic_checkpoint():
     with started(*script(ENDLESS.format(patient=False, ranks=2))) as process:
         until(Path("state.h5").exists)

@@ -286,3 +286,10 @@ def test_bad_input_is_named(changes, message):
 def test_solve_refuses_a_varying_potential():
     with pytest.raises(wa.InputError, match="only flow"):
         wa.solve(wa.Potential.varying(lambda t, density, x: x), LINE)
+
+
+def test_a_start_that_lies_mostly_on_an_obstacle_is_refused():
+    grid, wall = wa.Grid((-3, 3), 60), wa.Potential(lambda x: np.where(x > -1, np.inf, 0))
+    with pytest.raises(wa.InputError, match=r"initial has 9\d\.\d% of its mass on obstacles"):
+        wa.flow([wall, wa.Entropy(1)], grid, lambda x: np.exp(-(x**2)), [0.1])
+    assert wa.flow([wall, wa.Entropy(1)], grid, 1.0, [0.1]).mass[0, :20] == pytest.approx(1 / 20)

@@ -209,6 +209,10 @@ def test_untidy_labels_and_ignored_columns():
     table.assign(remarks="none").to_csv("spots.csv", index=False)
     with open("spots.toml", "a") as file:
         file.write('ignore = ["Remarks"]')
+    with pytest.raises(wa.InputError, match=r"'(in|out)side', '(IN|OUT)SIDE\.' could be different classes"):
+        read_problem("spots.toml").run()
+    with open("spots.toml", "a") as file:
+        file.write('\nlabels = "merge"')
     untidy = read_problem("spots.toml").run()
     assert untidy.labels == clean.labels
     assert np.array_equal(untidy.predictions, clean.predictions)
@@ -220,7 +224,7 @@ def test_untidy_labels_and_ignored_columns():
         ("x,y,place\n1,,a\n2,3,b\n", "line 2"),
         ("x,y,where\n1,2,a\n2,3,b\n", "no column 'place'"),
         ("x,y,place\n1,big,a\n2,3,b\n", "'big'"),
-        ("x,y,place\n1,2,0\n2,3,1\n", "give task"),
+        ("x,y,place\n1,2,0\n2,3,1\n", "Give task"),
     ],
 )
 def test_bad_tables(table, message, capsys):

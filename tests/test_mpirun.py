@@ -3,11 +3,12 @@
 import os
 import signal
 
+import psutil
 import pytest
 from launching import ROOT, family, python, script, started, survivors
 
 from wadmm.runtime.placement import place
-from wadmm.runtime.threads import THREAD_VARIABLES, usable_cores
+from wadmm.runtime.threads import THREAD_VARIABLES, allowed_cores
 
 RAISES_AT_STEP_FIVE = """
     class Fragile(wa.Summand):
@@ -28,6 +29,7 @@ RAISES_AT_STEP_FIVE = """
 def test_marked_tests_pass_on_every_rank(ranks, tmp_path):
     arguments = ["-m", "mpi4py", "-m", "pytest", "--with-mpi", "-xq", "-p", "no:cacheprovider", "tests/ranks"]
     arguments += ["--ignore=tests/ranks/test_bridges.py"] * (ranks % 2)  # a pool of three runs bridges too
+    arguments += ["--ignore=tests/ranks/test_unlike_processors.py"] * (ranks != 2)
     done = python(*arguments, ranks=ranks, cwd=ROOT, timeout=240, env={"TMPDIR": str(tmp_path)})
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count(" passed") == ranks
@@ -59,7 +61,7 @@ def test_ctrl_c_leaves_no_rank():
     assert not survivors(members)
 
 
-@pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
+@pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"])
 def test_a_foreign_launcher_is_refused_with_the_cure(variable):
     done = python(*script("wa.solve(gibbs, grid)"), env={variable: "3"})
     assert done.returncode != 0
@@ -85,7 +87,22 @@ def test_ranks_share_the_cores_unless_the_user_chose(launched, chosen, monkeypat
         wa.is_root() and print(round(solution.objective / 2))
     """
     done = python(*script(body), ranks=launched, env=chosen and {"OPENBLAS_NUM_THREADS": str(chosen)})
-    assert int(done.stdout) == (min(chosen, os.cpu_count()) if chosen else max(1, len(usable_cores()) // 2))
+    assert int(done.stdout) == (min(chosen, os.cpu_count()) if chosen else max(1, allowed_cores() // 2))
+
+
+@pytest.mark.skipif(psutil.virtual_memory().available < 16 * 2**30, reason="it needs 16 GiB")
+def test_messages_over_two_gibibytes():
+    body = """
+        comm = wa.runtime.world.everyone()
+        large = np.ones(2**28 + 9)
+        print(comm.sum(large)[-1], comm.broadcast(large)[-1], end=" ")
+        print([len(each) for each in comm.gather(large[: None if comm.rank else 1])], end=" ")
+        print([each[-1].item() for each in comm.collect([large])])
+    """
+    done = python(*script(body), ranks=2, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("[1, 268435465]") == 2
+    assert "[2.0, 2.0]" in done.stdout
 
 
 def test_placement():

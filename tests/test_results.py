@@ -87,3 +87,24 @@ def test_plot_shows_the_density_and_the_residuals(shape, tmp_path):
     assert drawn.shape == shape[:2]
     assert len(right.lines[0].get_xdata()) == solution.iterations
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_result_loads_while_h5py_has_it_open():
+    (solution := wa.solve(wa.Entropy(1), wa.Grid((0, 1), 5))).save("result.h5")
+    with h5py.File("result.h5"):
+        assert np.array_equal(wa.load("result.h5").mass, solution.mass)
+
+
+@pytest.mark.parametrize("on_pool", [False, True])
+@pytest.mark.parametrize("keep_inputs", [False, True])
+def test_a_result_holds_its_inputs_only_if_asked(keep_inputs, on_pool, pool):
+    rng, grid = np.random.default_rng(0), wa.Grid((0, 1), 16)
+    scan, field, counts, points = rng.random(16), rng.random(16), rng.random(16), rng.random((9, 1))
+    np.save("subject_a", scan := scan / scan.sum())
+    summands = [wa.Transport("subject_a.npy"), wa.Transport(wa.Samples(points)), wa.Potential(field)]
+    summands += [wa.Likelihood(np.eye(16) + 1, counts), wa.Entropy(1)]
+    wa.solve(summands, grid, keep_inputs=keep_inputs, ranks=pool if on_pool else None).save("result.h5")
+    stored = Path("result.h5").read_bytes()
+    secrets = [b"subject_a", *(each.tobytes()[:6] for each in (field, counts, points))]
+    assert [secret in stored for secret in secrets] == [keep_inputs] * 4
+    assert ("target" in wa.load("result.h5").problem[0][0]) == keep_inputs

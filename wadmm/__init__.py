@@ -6,6 +6,7 @@ from wadmm.bridges.kuramoto import Kuramoto, VonMises
 from wadmm.bridges.steer import steer
 from wadmm.dynamics.torus import Torus
 from wadmm.errors import InputError, LaunchError, NotConverged, RankError, ServiceError, StorageError
+from wadmm.files.arrays import File
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.distance import distance
 from wadmm.problems.flow import flow
@@ -43,6 +44,7 @@ __all__ = [
     "Congestion",
     "Cost",
     "Entropy",
+    "File",
     "Grid",
     "InputError",
     "Interaction",

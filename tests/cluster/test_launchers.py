@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
+import psutil
 import pytest
 from launching import ROOT
 from oracles import l1
@@ -73,6 +75,50 @@ def test_three_hosts_over_tcp(hosts):
 def test_slurm():
     run(HERE / "slurm.sh", "sbatch", "--wait", "--ntasks=3", LAUNCHERS / "slurm.sh", PROBLEM, "result.h5")
     assert_local_answer(3)
+
+
+def in_allocation(story, *arguments, tasks=2):
+    """What a job prints. Afterwards the job must have no launcher left."""
+    Path("job.sh").write_text(f"#!/bin/bash\nset -e\n{story}\n")
+    run(HERE / "slurm.sh", "sbatch", "--wait", f"--ntasks={tasks}", "-o", "out", "job.sh", *arguments)
+    here = [
+        each.info["name"] for each in psutil.process_iter(["cwd", "name"]) if each.info["cwd"] == os.getcwd()
+    ]
+    assert not [name for name in here if name.startswith(("mpiexec", "hydra", "srun"))]
+    return Path("out").read_text()
+
+
+@pytest.mark.parametrize("step", ["", "srun -n 1", "srun -n 1 --mpi=pmi2"])
+def test_ranks_and_doctor_start_inside_a_job(step):
+    story = f'{step} wadmm run --ranks 3 -o result.h5 "$1"; {step} wadmm doctor'
+    assert "2 ranks answered" in in_allocation(story, PROBLEM)
+    assert_local_answer(3)
+
+
+def test_the_service_starts_inside_a_job():
+    story = """
+        srun -n 1 wadmm serve --dir kept --ranks 2 2> log &
+        until grep -q serving log; do sleep 0.1; done
+        wadmm submit --service kept --wait -o result.h5 "$1"
+        scancel --signal=TERM "$SLURM_JOB_ID.0"; wait
+    """
+    in_allocation(story, PROBLEM)
+    assert_local_answer(2)
+
+
+@pytest.mark.parametrize("step", ["srun", "WADMM_ALONE=1 srun --mpi=pmi2"])
+def test_each_task_of_a_farm_solves_alone(step):
+    task = 'wadmm doctor && wadmm run -o "$SLURM_PROCID.h5" "$0"'
+    assert in_allocation(f"{step} bash -c '{task}' \"$1\"", PROBLEM).count("2 ranks answered") == 2
+    assert [wa.load(f"{task}.h5").settings["ranks"] for task in (0, 1)] == [1, 1]
+
+
+def test_an_interactive_shell_solves_alone():
+    Path("typed.sh").write_text('if [ -t 0 ]; then wadmm run -o result.h5 "$1" && wadmm doctor; fi')
+    shell = ["srun", "-n", "2", "--mpi=pmi2", "--pty", "bash", "typed.sh", PROBLEM]
+    terminal = f"import pty; pty.spawn({shell!r})"
+    assert "2 ranks answered" in run(HERE / "slurm.sh", sys.executable, "-c", terminal)
+    assert_local_answer(1)
 
 
 def test_slurm_saves_and_requeues_when_warned_of_its_time_limit():

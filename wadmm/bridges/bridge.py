@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,12 +22,13 @@ from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
 from wadmm.results.affine_bridge import AffineBridge
 from wadmm.results.bridge import Bridge
-from wadmm.runtime.checkpoints import Keeper
+from wadmm.runtime.checkpoints import Identity, Keeper
+from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.dispatch import Venue
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.pool import Pool
 from wadmm.runtime.threads import blas_limited_to
-from wadmm.runtime.watching import Callback
+from wadmm.runtime.watching import Callback, Watcher
 from wadmm.spaces.fields import Field, Samples, tabulate
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.kernel import log_of
@@ -153,10 +154,10 @@ def _solve(
         system, ends = posed_on_grid(grid, **problem)
     system = resolved(system, ends)
     data = {"horizon": system.horizon, "ends": [end for end in ends if end is not None], "steps": steps or 0}
-    saved = driver.resume(lambda: {"space": grid.record(), "system": system.record()} | data)
+    saved = driver.resume(lambda: Identity({"space": grid.record(), "system": system.record()} | data))
     with blas_limited_to(1):  # the steps have threads of their own, and BLAS's would spin against them
         posed = system, ends, [problem["initial"], problem["final"]]
-        chain, ends, guess = _resumed(saved, *posed) if saved else prepared(driver, *posed, steps, slabs)
+        chain, ends, guess = _resumed(saved, *posed) if saved else _started(driver, *posed, steps, slabs)
         slabs = min(slabs, chain.steps)
         splitting = slabs_of(comm, chain, ends, guess, slabs, [slab for slab in share if slab < slabs])
         doubtful = ends.cap is not None or not system.aligned
@@ -206,9 +207,29 @@ def _resumed(saved: Keeper, system: System, ends: Ends, measures: list[Any]) -> 
     state = saved.read(["method", "steps", "pull"])
     brakes = saved.read(f"brake {k}" for k in range(int(state["steps"])))
     guess = Guess(state["pull"], {int(name.split()[1]): values for name, values in brakes.items()})
+    return _rebuilt(system, ends, measures, state["method"].tobytes().decode(), int(state["steps"]), guess)
+
+
+def _started(
+    driver: Driver, system: System, ends: Ends, measures: list[Any], steps: int | None, slabs: int
+) -> tuple[Chain, Ends, Guess]:
+    """The root alone makes the many close choices of `prepared`, and the others follow them."""
+    if (comm := driver.comm).size == 1:
+        return prepared(driver, system, ends, measures, steps, slabs)
+    choices = None
+    with comm.agreeing():
+        if comm.is_root:
+            chain, _, guess = prepared(Driver(ALONE, Watcher()), system, ends, measures, steps, slabs)
+            choices = chain.method, chain.steps, guess
+    return _rebuilt(system, ends, measures, *cast("tuple[str, int, Guess]", comm.gather(choices)[0]))
+
+
+def _rebuilt(
+    system: System, ends: Ends, measures: list[Any], method: str, steps: int, guess: Guess
+) -> tuple[Chain, Ends, Guess]:
     while system.grid.size < guess.pull.size:
         system, ends = doubled(system, ends, *measures)
-    return chain_of(system, state["method"].tobytes().decode(), int(state["steps"])), ends, guess
+    return chain_of(system, method, steps), ends, guess
 
 
 def _shortfall(iteration: Patient) -> str:

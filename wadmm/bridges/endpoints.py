@@ -22,7 +22,7 @@ _NEGLIGIBLE = 1e-3  # mass that is left out without a word
 def end_masses(grid: Grid, initial: Any, final: Any) -> tuple[Array, Array]:
     """Both measures, in the grid's shape. The cost of reaching a spike would depend only on the grid."""
     initial, final = (each.mass if isinstance(each, Solution) else each for each in (initial, final))
-    name, final = file_of(final) or "final", loaded(final)
+    name, final = file_of(final) or "final", loaded("final", final, grid.shape)
     if callable(final):
         _check_function(grid, partial(evaluate, name, final))
     start, end = (

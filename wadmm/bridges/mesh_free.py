@@ -14,11 +14,13 @@ from wadmm.bridges.sampling import draws
 from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
 from wadmm.consensus.splitting import Splitting, Variables
+from wadmm.dynamics.coefficients import middles, per_axis
 from wadmm.dynamics.series import Collocation, SeriesSystem
 from wadmm.dynamics.torus import Torus
 from wadmm.dynamics.waves import WaveSwarm, features
 from wadmm.results.bridge import graded
 from wadmm.results.torus_bridge import TorusBridge
+from wadmm.runtime.checkpoints import Identity
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.threads import blas_limited_to, in_threads
@@ -108,14 +110,24 @@ def solve_mesh_free(
 ) -> TorusBridge:
     comm, points = driver.comm, Collocation(torus)
     with comm.agreeing():
-        system, initial, final = SeriesSystem.of(torus, points, **dynamics), loaded(initial), loaded(final)
+        system = SeriesSystem.of(torus, points, **dynamics)
+        initial, final = loaded("initial", initial), loaded("final", final)
         streams = {block: np.random.default_rng([0, block]) for block in share}
         starts = {block: draws("initial", initial, torus, _PATHS, rng) for block, rng in streams.items()}
         targets = [draws("final", final, torus, _TARGET_DRAWS, rng) for rng in streams.values()]
-    steps = steps or _usual_steps(system)
+    steps = steps or comm.agreed(_usual_steps(system))
     cloud, wanted = np.hstack(comm.merge(starts)).T, _pairs(comm, torus, targets)
     data = {"horizon": system.horizon, "steps": steps, "ends": [cloud, wanted]}
-    saved = driver.resume(lambda: {"system": system.record()} | data)
+
+    def identity() -> Identity:
+        """The drift is known by its values: its series, in single precision, vary with the processor."""
+        drift = 0 if dynamics["drift"] is None else dynamics["drift"]
+        times = middles(system.horizon, system.drift.knots)
+        values = (per_axis("drift", drift, torus.angles, time, list(points.angles)) for time in times)
+        record = system.record()
+        return Identity(data | record | {"drift": values}, signed=lambda: {"system": record} | data)
+
+    saved = driver.resume(identity)
     with blas_limited_to(1), np.errstate(all="ignore"):  # a factor that blows up is reported below
         splitting = _Moments(comm, system, points, steps, starts, targets)
         iteration = Consensus(splitting, tol, max_iter)
@@ -150,7 +162,7 @@ def solve_mesh_free(
             result.factor_error = float(
                 np.std(result.feynman_kac(probes, 128, 0).value - result.log_factor(0, probes))
             )
-    fault = _fault(result, asked_to_stop=stopped or tol == 0)
+    fault = comm.gather(_fault(result, asked_to_stop=stopped or tol == 0))[0]
     result.converged &= fault is None
     return result.or_raise(fault, strict)
 

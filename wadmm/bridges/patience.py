@@ -27,9 +27,8 @@ class Patient(Consensus):
         if self.count < self._patience:
             return self._hopeless()
         residuals = self.history()["residual"]
-        return self._hopeless() or bool(
-            residuals.min() > max(0.98 * residuals[: self.count // 2].min(), 1e-4)
-        )
+        stalled = residuals.min() > max(0.98 * residuals[: self.count // 2].min(), 1e-4)
+        return self._hopeless() or self.splitting.comm.agreed(bool(stalled))
 
     @property
     def finished(self) -> bool:

@@ -1,6 +1,7 @@
 """Steering a system that need not be affine in its control."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,14 @@ from wadmm.bridges.patience import Patient
 from wadmm.bridges.regridding import finer_mass
 from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
+from wadmm.dynamics.coefficients import middles
 from wadmm.dynamics.plant import Plant
+from wadmm.dynamics.policy import combinations
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
+from wadmm.files.hdf5 import Tree
 from wadmm.results.steered_bridge import ACTIVE, SteeredBridge
-from wadmm.runtime.checkpoints import Keeper
+from wadmm.runtime.checkpoints import Identity, Keeper
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.dispatch import Venue
 from wadmm.runtime.driver import Driver
@@ -102,11 +106,7 @@ def _steer(
     comm = driver.comm
     with comm.agreeing():
         ends = end_masses(grid, initial, final)
-        probes = plant.table(
-            grid.points[:: 1 + grid.size // 99], np.linspace(plant.bounds[:, 0], plant.bounds[:, 1], 5), 3
-        )
-    data = {"horizon": plant.horizon, "controls": plant.bounds, "ends": list(ends), "plant": probes}
-    saved, width = driver.resume(lambda: {"space": grid.record()} | data), spread(grid, ends[1])
+    saved, width = driver.resume(lambda: _identity(comm, grid, plant, ends)), spread(grid, ends[1])
     with blas_limited_to(1):
         inner, prices = _resumed(saved, grid) if saved else (grid, _warm(driver, grid, plant, *ends))
         while True:
@@ -120,13 +120,32 @@ def _steer(
                 return result.or_raise(fault, strict)
             result.closed_loop_distance = miss = _closed_loop_miss(comm, result, inner, masses[1])
             work = result.settings["steps"] * result.table[0].size * _FINER ** (2 + len(grid.shape))
-            if miss < _CLOSE * width or work > _MOST_WORK:
+            if comm.agreed(miss < _CLOSE * width or work > _MOST_WORK):
                 break
             finer = Grid(grid.bounds, [math.ceil(_FINER * cells) for cells in inner.shape], grid.periodic)
             inner, prices, saved = finer, prices.moved(inner, finer, plant), None
-    result.converged = miss < _FAR * width
+    result.converged = comm.agreed(miss < _FAR * width)
     fault = f"in closed loop the policy ends {miss:.3g} from the target. Use more cells."
     return result.or_raise(None if result.converged else fault, strict)
+
+
+def _identity(comm: Communicator, grid: Grid, plant: Plant, ends: tuple[Array, Array]) -> Identity:
+    """The plant is known by all that the first iteration sees of it."""
+    from wadmm.bridges.steering import Prices
+
+    common = {"space": grid.record(), "horizon": plant.horizon, "controls": plant.bounds, "ends": list(ends)}
+
+    def tables() -> Iterator[list[Array]]:
+        controls = combinations(Prices.first(grid, plant).levels)
+        for time in middles(plant.horizon, plant.knots(grid)):
+            yield plant.at(time, list(grid.points.T[..., None]), list(controls.T))
+
+    def signed() -> Tree:
+        points, (low, high) = grid.points[:: 1 + grid.size // 99], plant.bounds.T
+        with comm.agreeing():
+            return common | {"plant": plant.table(points, np.linspace(low, high, 5), 3)}
+
+    return Identity(common, own=lambda: {"plant": tables() if comm.is_root else None}, signed=signed)
 
 
 def _solve(
@@ -181,7 +200,7 @@ def _closed_loop_miss(comm: Communicator, result: SteeredBridge, inner: Grid, ta
     """W₁ from the target, as the root finds it."""
     (states,) = result.simulate(_CHECKED_PATHS, 0, times=[result.horizon]).states
     miss = marginal_distance(inner, np.histogramdd(states, inner.shape, inner.bounds)[0], target, power=1)
-    return float(comm.broadcast(np.array([miss]))[0])
+    return comm.agreed(miss)
 
 
 def _warm(driver: Driver, grid: Grid, plant: Plant, initial: Array, final: Array) -> "Prices":
@@ -193,7 +212,7 @@ def _warm(driver: Driver, grid: Grid, plant: Plant, initial: Array, final: Array
         return Prices.first(grid, plant)
     coarse = Grid(grid.bounds, shape, grid.periodic)
     initial, final = pooled(np.array([initial, final]), grid, coarse).reshape(2, *shape)
-    if final.max() > 0.4 ** len(shape):
+    if driver.comm.agreed(final.max() > 0.4 ** len(shape)):
         return Prices.first(grid, plant)
     prices = _warm(driver, coarse, plant, initial, final)
     steering = Steering(driver.comm, coarse, plant, initial, final, prices, _ROUGH_TOL)

@@ -74,7 +74,9 @@ class Steering(Splitting):
     ) -> None:
         self.comm, self._grid, self._plant, self._tol = comm, grid, plant, tol or 1e-3
         self._initial, self._final, self.prices = initial.ravel(), final.ravel(), prices
-        self._knots, self._slopes = plant.knots(grid), _differences(grid)
+        with comm.agreeing():
+            knots = plant.knots(grid)
+        self._knots, self._slopes = comm.agreed(knots), _differences(grid)
         self._spread = spread(grid, final)
         self.variables = Variables([], [], 0)
         self._usage: list[Array] | None = None
@@ -84,17 +86,17 @@ class Steering(Splitting):
     @property
     def hopeless(self) -> bool:
         """Whether the bound has passed what any policy could cost, which proves the target unreachable."""
-        return self.bound > 1.001 * self._plant.dearest
+        return self._hopeless
 
     def local_step(self) -> None:
         """The dynamics' step, which the ranks take together. Near the target it first refines the policy."""
         prices = self.prices
-        if self._miss < _NEAR and self.distance < 3 * _NEAR * self._spread:
+        if self.comm.agreed(self._miss < _NEAR and self.distance < 3 * _NEAR * self._spread):
             if self._coarse_levels():
                 prices.levels = _placed(prices.levels, self.usage(), self._bearable)
                 prices.placings += 1
                 self._build()
-            elif self._smoothing > 0.8 * self._tol:
+            elif self.comm.agreed(self._smoothing > 0.8 * self._tol):
                 prices.softness *= max(0.3, 0.6 * self._tol / self._smoothing)
                 self._evaluate()
         self._follow(self._newton())
@@ -111,7 +113,7 @@ class Steering(Splitting):
         above = (self.cost - self.bound) / self._scale
         # If only its far tails are out of reach, the bound runs on past the cost while the miss shrinks.
         gap = max(above, -above * min(1, 2 * self._miss / self._tol), self._smoothing)
-        unfinished = gap < self._tol and self._miss < _NEAR and self._coarse_levels()
+        unfinished = self.comm.agreed(gap < self._tol and self._miss < _NEAR) and self._coarse_levels()
         return parts | {"gap": gap + self._tol * unfinished}
 
     def mass(self) -> Array:
@@ -148,6 +150,7 @@ class Steering(Splitting):
         ).clip(0, 1)
 
     def _build(self) -> None:
+        self.prices.levels = self.comm.gather(self.prices.levels)[0]
         self.strip = Strip(self.comm, self._grid, self._plant, combinations(self.prices.levels), self._knots)
         self._levels_suffice = False
         self._evaluate()
@@ -157,6 +160,7 @@ class Steering(Splitting):
         return float(self._initial @ start - self._final @ values)
 
     def _evaluate(self) -> None:
+        self.prices.softness = self.comm.agreed(self.prices.softness)
         self._follow(self._dual(self.prices.values))
         self.central_step()
 
@@ -165,14 +169,16 @@ class Steering(Splitting):
         self._value, self._usage = dual, None
         self._reached, self.cost = self.strip.forward(self._initial)
         self.bound = self._dual(self.prices.values, 0.0)
+        self._hopeless = self.comm.agreed(self.bound > 1.001 * self._plant.dearest)
 
     def _coarse_levels(self) -> bool:
         """Whether mixing neighbouring levels, for want of the one between, adds much to the cost."""
         if self.prices.placings == _MOST_PLACINGS or self._levels_suffice:
             return False
         pairs = zip(self.prices.levels, self.usage(), strict=True)
-        coarse = sum(shares @ np.gradient(levels) ** 2 for levels, shares in pairs) > self._bearable
-        self._levels_suffice = not coarse and self._smoothing < 0.1
+        gaps = sum(shares @ np.gradient(levels) ** 2 for levels, shares in pairs)
+        coarse = self.comm.agreed(gaps > self._bearable)
+        self._levels_suffice = not coarse and self.comm.agreed(self._smoothing < 0.1)
         return bool(coarse)
 
     @property
@@ -191,10 +197,13 @@ class Steering(Splitting):
         def curved(rows: Array) -> Array:
             return (self.strip.response(rows[0], prices.softness) + prices.damping * (metric @ rows[0]))[None]
 
-        step = conjugate_gradients(curved, slope[None], lambda rows: factors.solve(rows[0])[None], 0.1, 50)[0]
+        def solved(rows: Array) -> Array:
+            return self.comm.broadcast(factors.solve(rows[0])[None])
+
+        step = conjugate_gradients(curved, slope[None], solved, 0.1, 50, self.comm)[0]
         for length in 0.3 ** np.arange(16):
-            dual = self._dual(values := prices.values + length * step)
-            if (gain := (dual - self._value) / (length * (slope @ step) + 1e-300)) > 0.1:
+            dual = self._dual(values := self.comm.broadcast(prices.values + length * step))
+            if (gain := self.comm.agreed((dual - self._value) / (length * (slope @ step) + 1e-300))) > 0.1:
                 break
         prices.damping *= length**-0.7 if length < 1 else 0.25 if gain > 0.4 else 1
         prices.values, prices.damping = values, min(prices.damping, 1e12 / self._plant.dearest)

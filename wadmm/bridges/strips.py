@@ -41,7 +41,8 @@ class Strip:
             self.table = plant.table(grid.points[self._cells], controls, knots)
         rates = move_rates(grid, self.table, self._cells)
         fastest = comm.max(np.array([rates.sum(-1).max()], float))[0]
-        self.steps = knots * math.ceil(max(plant.horizon * fastest / _COURANT, _LEAST_STEPS) / knots)
+        steps = knots * math.ceil(max(plant.horizon * fastest / _COURANT, _LEAST_STEPS) / knots)
+        self.steps = comm.agreed(steps)
         self.step, count = plant.horizon / self.steps, rates.shape[-1]
         if margin:
             rates[:, :width, :, 0] = rates[:, -width:, :, 1] = 0
@@ -100,7 +101,7 @@ class Strip:
 
     def frames(self, mass: Array, values: Array, softness: float, count: int) -> tuple[Array, Array, Array]:
         """Times, with the mass and the value at each."""
-        marks = np.unique(graded(self.steps, count).round().astype(int))
+        marks = np.unique(self.comm.broadcast(graded(self.steps, count).round()).astype(int))
         runs, later, masses = [self._between(*pair) for pair in pairwise(marks)], [values], [mass]
         for blocks in reversed(runs):
             later.append(self.backward(later[-1], softness, blocks))

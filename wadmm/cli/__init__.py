@@ -7,7 +7,8 @@ from typing import Any
 
 from wadmm.cli import barycenter, doctor, example, plot, predict, run, service
 from wadmm.errors import AGREED, InputError, LaunchError, NotConverged, RankError, ServiceError
-from wadmm.runtime.world import is_root
+from wadmm.runtime.marks import ALONE_VARIABLE
+from wadmm.runtime.world import everyone, is_root
 from wadmm.version import __version__
 
 _MODULES = {
@@ -35,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.configure(commands.add_parser(name, help=purpose, description=purpose))
     options = parser.parse_args(arguments)
     try:
-        is_root()  # refuses a foreign launcher before any work is done
+        if options.command != "doctor":
+            _check_one_command(options)
         _COMMANDS[options.command].run(options)
     except AGREED as error:
         if is_root():
@@ -48,3 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("wadmm: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _check_one_command(options: argparse.Namespace) -> None:
+    """Ranks with different commands would blend their problems. It also refuses a foreign launcher early."""
+    if len(set(everyone().gather(repr(options)))) > 1:
+        raise InputError(
+            f"the ranks were given different commands. To have each solve alone, set {ALONE_VARIABLE}=1."
+        )

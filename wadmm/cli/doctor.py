@@ -13,6 +13,7 @@ from wadmm.cli.solving import as_text
 from wadmm.runtime.dispatch import Venue
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.launcher import find_launcher
+from wadmm.runtime.quotas import cpu_quota
 from wadmm.runtime.threads import thread_count, usable_cores
 from wadmm.runtime.world import is_root, mpi
 
@@ -31,9 +32,12 @@ def run(options: argparse.Namespace) -> None:
         "cores": len(usable_cores()),
         "threads": thread_count(),
     }
-    root = is_root()
+    if (quota := cpu_quota().cores) < len(usable_cores()):
+        findings["CPU_quota"] = f"{quota:g} cores"
+    root = True
     try:
         findings["launcher"] = find_launcher()
+        root = is_root()
         started = time.perf_counter()
         findings |= Venue(ranks=2).run(_roll_call, [], [])
         findings["trial"] += f", in {time.perf_counter() - started:.1f} s"

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from wadmm.cli import solving
+from wadmm.cli import reading, solving
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike, check_apart
+from wadmm.files.journal import journal
 from wadmm.learn.records import write_predictions
 from wadmm.results.report import Report
 from wadmm.results.result import RESULT_ENDINGS
@@ -33,13 +34,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    with everyone().agreeing():
+    with everyone().agreeing(), journal() as read:
         problem = read_problem(options.problem)
     if options.dry_run:
-        with everyone().agreeing():
+        with everyone().agreeing(), journal() as checked:
             ranks = everyone().size if everyone().size > 1 else Pool(options.ranks or 1).size
             summary = {"solver": problem.kind, "ranks": plan(problem, ranks) if is_root() else []}
         if is_root():
+            summary |= reading.summary([*read, *checked])
             print(json.dumps(summary) if options.json else solving.as_text(summary))
         return
 
@@ -64,7 +66,7 @@ def run(options: argparse.Namespace) -> None:
         return Report(result, result.summary(), draw, shortfall)
 
     extra = (".gif",) * problem.moves + (".csv",) * ("predict" in problem.document.get("learn", ()))
-    solving.solve_and_deliver(options, work, solving.ENDINGS + extra)
+    solving.solve_and_deliver(options, work, solving.ENDINGS + extra, read)
     if checkpoint and is_root():
         options.checkpoint.unlink(missing_ok=True)
 

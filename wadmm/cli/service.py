@@ -10,9 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wadmm.cli import reading
 from wadmm.cli.solving import as_text
 from wadmm.errors import InputError
 from wadmm.files.atomic import check_ending, writable
+from wadmm.files.journal import journal
 from wadmm.results.result import RESULT_ENDINGS
 from wadmm.runtime.world import world_place
 from wadmm.service.client import Client, failure
@@ -71,11 +73,14 @@ def submit(options: argparse.Namespace) -> None:
     if options.output:
         check_ending(writable(options.output), RESULT_ENDINGS)
     with _client(options) as client:
-        job = client.submit(options.problem)
+        with journal() as read:
+            job = client.submit(options.problem)
         if options.wait or options.output:
-            _follow(client, job, options)
+            _follow(client, job, options, **reading.summary(read))
         else:
-            print(json.dumps({"id": job}) if options.json else job)
+            print(json.dumps({"id": job} | reading.summary(read)) if options.json else job)
+            if read and not options.json:
+                print(as_text(reading.summary(read)).strip(), file=sys.stderr)
 
 
 def jobs(options: argparse.Namespace) -> None:
@@ -117,17 +122,17 @@ def _client(options: argparse.Namespace) -> Client:
     return Client(options.service, options.key, options.server_key)
 
 
-def _follow(client: Client, job: str, options: argparse.Namespace) -> None:
+def _follow(client: Client, job: str, options: argparse.Namespace, **more: Any) -> None:
     try:
         status = client.watch(job)
     except BaseException:
         print(f"job {job} stays with the service", file=sys.stderr)
         raise
-    _report(client, status, options)
+    _report(client, status, options, **more)
 
 
-def _report(client: Client, status: dict[str, Any], options: argparse.Namespace) -> None:
-    summary = {"id": status["id"], "state": status["state"]} | status.get("summary", {})
+def _report(client: Client, status: dict[str, Any], options: argparse.Namespace, **more: Any) -> None:
+    summary = {"id": status["id"], "state": status["state"]} | status.get("summary", {}) | more
     if options.output and "summary" in status:
         check_ending(options.output, RESULT_ENDINGS)
         client.fetch(status["id"], options.output)

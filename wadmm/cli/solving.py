@@ -3,13 +3,15 @@
 import argparse
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from wadmm.cli import reading
 from wadmm.errors import NotConverged
 from wadmm.files.atomic import check_ending, writable
+from wadmm.files.journal import Entry, journal
 from wadmm.results.report import Report
 from wadmm.results.result import PICTURE_ENDINGS, RESULT_ENDINGS
 from wadmm.runtime.pool import Pool
@@ -47,13 +49,14 @@ def solve_and_deliver(
     options: argparse.Namespace,
     work: Callable[[Pool | None], Report],
     endings: tuple[str, ...],
+    read_before: Sequence[Entry] = (),
 ) -> None:
     """Check the outputs, do the work, and deliver it. A result that fell short is delivered too."""
     comm, started = everyone(), time.perf_counter()
     with comm.agreeing():
         for path in options.output if comm.is_root else []:
             check_ending(writable(path), endings)
-    with nullcontext() if options.ranks in (None, 1) else Pool(options.ranks) as pool:
+    with nullcontext() if options.ranks in (None, 1) else Pool(options.ranks) as pool, journal() as read:
         try:
             report = work(pool)
         except NotConverged as error:
@@ -62,7 +65,7 @@ def solve_and_deliver(
         summary = report.summary | {"seconds": round(time.perf_counter() - started, 3)}
         for path in options.output:
             (report.result.save if path.suffix.lower() in RESULT_ENDINGS else report.draw)(path)
-        summary |= {"files": list(map(str, options.output))}
+        summary |= {"files": list(map(str, options.output))} | reading.summary([*read_before, *read])
         print(json.dumps(summary) if options.json else as_text(summary))
     if report.shortfall:
         raise report.shortfall

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wadmm.checks import Array
+from wadmm.runtime.communicator import ALONE, Communicator
 
 
 def conjugate_gradients(
@@ -13,10 +14,12 @@ def conjugate_gradients(
     precondition: Callable[[Array], Array],
     reduction: float,
     most: int,
+    comm: Communicator = ALONE,
 ) -> Array:
     """Solve ``product(x) = right`` row by row.
 
-    Stop when every residual has shrunk by the factor ``reduction``, or after ``most`` products.
+    Stop when every residual has shrunk by the factor ``reduction``, or after ``most`` products. The
+    ranks of ``comm`` solve one system together, and stop together.
     """
     solution, residual, direction = np.zeros_like(right), right.copy(), precondition(right)
     size = _dots(residual, direction)
@@ -30,7 +33,7 @@ def conjugate_gradients(
         residual -= length * curved
         scaled = precondition(residual)
         size, before = _dots(residual, scaled), size
-        if (size <= enough).all():
+        if comm.agreed((size <= enough).all()):
             break
         direction = scaled + size / (before + 1e-300) * direction
     return solution

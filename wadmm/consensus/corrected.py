@@ -53,7 +53,7 @@ class Corrected(Splitting):
         self.settings = settings = settings.filled(epsilon=space.wide_epsilon, tau=0.5, inner_rounds=1)
         self._kernel = FlatKernel() if transports.is_step else space.penalty_kernel(settings.epsilon)
         self.memory = _MEMORY_OF_A_TIME_STEP if transports.is_step else self.memory
-        self._sweeps = 1 if settings.epsilon >= space.wide_epsilon else 3
+        self._sweeps = 1 if comm.agreed(settings.epsilon >= space.wide_epsilon) else 3
         self._floor = min(-30.0, math.log(max(settings.tol, 1e-16) / space.size) - 14)
         self._optimality = Optimality(support)
         steady = () if transports.weights else own.values()
@@ -148,9 +148,8 @@ class Corrected(Splitting):
             parts |= self._optimality.residuals(
                 self._slope, consensus, self._penalties.stiffness + transports.penalty
             )
-        apart, stationarity, gap = agreed = self.comm.broadcast(np.array(list(parts.values()))).tolist()
-        self._stalled = max(apart, stationarity) < gap / 20
-        return dict(zip(parts, agreed, strict=True))
+        self._stalled = max(parts["consensus"], parts["stationarity"]) < parts["gap"] / 20
+        return parts
 
     def retune(self, iteration: int) -> bool:
         if iteration % (4 * PERIOD if self.transports.is_step else PERIOD):
@@ -161,8 +160,10 @@ class Corrected(Splitting):
         ):
             after[self._duals] *= (old / self._penalties.values)[:, None]
             self._weigh_rows()
-        if revive := self._stalled and iteration % (4 * PERIOD) == 0:
-            after[_CONSENSUS] = np.log(self._optimality.revived(self._slope, self._consensus))
+        if revive := iteration % (4 * PERIOD) == 0 and self.comm.agreed(self._stalled):
+            after[_CONSENSUS] = self.comm.broadcast(
+                np.log(self._optimality.revived(self._slope, self._consensus))
+            )
         return changed or revive
 
     def cell_importance(self) -> Array:

@@ -39,7 +39,8 @@ class Consensus:
             splitting.local_step()
         splitting.central_step()
         parts = splitting.residuals()
-        self.residual = max(parts.values()) if math.isfinite(sum(parts.values())) else math.nan
+        parts = dict(zip(parts, splitting.comm.broadcast(np.array([*parts.values()])).tolist(), strict=True))
+        self.residual = max(parts.values()) if all(map(math.isfinite, parts.values())) else math.nan
         self._records.append({"residual": self.residual} | parts)
         self.count += 1
         if self._best is None or self.residual < self._best[0]:

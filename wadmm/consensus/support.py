@@ -38,9 +38,11 @@ class Support:
         cap = np.full(space.size, np.inf)
         if caps:
             cap = -comm.max(-reduce(np.minimum, mine.caps, cap))
-            _check_room(cap * space.cell_volume)
+            with comm.agreeing():
+                _check_room(cap * space.cell_volume)
         if potentials:
             cap[self._out_of_reach(comm, mine, cap, effort)] = 0
+            comm.broadcast(cap)
         if not cap.all():
             with comm.agreeing():
                 if any((matrix @ np.sign(cap) == 0).any() for matrix, _ in mine.likelihoods):

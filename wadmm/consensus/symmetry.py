@@ -31,7 +31,8 @@ class Mirrors:
         fixed = [start, *(np.minimum(cap, 1e300) for cap in support.caps)]
         for axis, other in enumerate(others):
             balanced = np.ptp(self._reflected(other, axis) - slope) <= 1e-11 * np.ptp(slope)
-            if balanced and all(np.allclose(self._reflected(x, axis), x, rtol=1e-11, atol=0) for x in fixed):
+            mirrored = all(np.allclose(self._reflected(x, axis), x, rtol=1e-11, atol=0) for x in fixed)
+            if comm.agreed(balanced and mirrored):
                 self._axes.append(axis)
 
     def imposed(self, values: Array) -> Array:

@@ -1,5 +1,6 @@
 """A rank's transport summands. They need no copy and no dual: each enters the ζ step with its target."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -38,11 +39,13 @@ def batched(comm: Communicator, own: dict[int, list[Target]]) -> list[Batch]:
     """Stack the targets. The lists are emptied on the way, so that no target is held twice."""
     values = comm.total(sum(target.log_mass.size for targets in own.values() for target in targets))
     precision = np.float32 if values >= _SINGLE_PRECISION_FROM else np.float64
-    groups = defaultdict(list)
+    mine = {target.epsilon for targets in own.values() for target in targets}
+    widths, groups = sorted(set().union(*comm.gather(mine))), defaultdict(list)
     for index, targets in own.items():
         for place, target in enumerate(targets):
             apart = None if target.points is None else (index, place)
-            groups[target.epsilon, target.debias, apart].append(((index, place), target))
+            epsilon = widths[bisect_left(widths, target.epsilon * (1 - 1e-12))]  # ranks may round it apart
+            groups[epsilon, target.debias, apart].append(((index, place), target))
         targets.clear()
     batches = []
     for (epsilon, debias, _), members in groups.items():
@@ -68,7 +71,7 @@ class Transports:
         self, comm: Communicator, space: Space, batches: list[Batch], step_kernel: Kernel | None = None
     ) -> None:
         self._step_kernel = step_kernel
-        self._is_root, self._space, self.batches = comm.is_root, space, batches
+        self.comm, self._space, self.batches = comm, space, batches
         self.weights: dict[Family, float] = defaultdict(float)
         """The total weight of each family, over all ranks."""
         for part in comm.gather([(batch.family, float(batch.weights.sum())) for batch in batches]):
@@ -135,7 +138,7 @@ class Transports:
 
     def pull(self) -> Array:
         """This rank's share of Σρ log d. The root's is all of it."""
-        rows = self._row.items() if self._is_root else ()
+        rows = self._row.items() if self.comm.is_root else ()
         return sum(
             (self._penalty(f) * self._variables.before[row] for f, row in rows), np.zeros(self._space.size)
         )

@@ -38,7 +38,7 @@ def stages(
         ladder.append(least)
     while least < min(_EASY * space.wide_epsilon, 0.9 * below / _RATIO):
         ladder.append(least := least * _RATIO)
-    return ladder[::-1]
+    return transports.comm.gather(ladder[::-1])[0]
 
 
 def anneal(driver: Driver, splitting: Barycentric | Corrected, ladder: list[Stage]) -> None:
@@ -58,7 +58,7 @@ def warm_barycentric(
 ) -> Barycentric:
     """The splitting, brought to the start of the stage ``last``."""
     space, comm = support.space, driver.comm
-    if isinstance(space, Grid) and _allowance(settings) and (coarse := _coarser(space)):
+    if isinstance(space, Grid) and _allowance(settings) and (coarse := comm.gather(_coarser(space))[0]):
         rough = max(last or transports.least_epsilon, coarse.sharp_epsilon)
         log_coarse = log_of(pooled(mass_of(log_start)[None], space, coarse))[0]
         coarse_transports = Transports(

@@ -40,7 +40,7 @@ def check_apart(outputs: Collection[Path], inputs: Collection[Path]) -> None:
 
 def publish(draft: Path, path: Path) -> None:
     """Put a finished draft in the place of ``path``, once it is on the disk."""
-    with draft.open("rb") as written:
+    with draft.open("r+b") as written:
         os.fsync(written.fileno())
     draft.replace(path)
     sync_folder(path.parent)
@@ -48,10 +48,12 @@ def publish(draft: Path, path: Path) -> None:
 
 def sync_folder(path: Path) -> None:
     """Put a folder's list of names on the disk."""
-    folder = os.open(path, os.O_RDONLY)
-    with suppress(OSError):  # some network file systems cannot sync a folder
-        os.fsync(folder)
-    os.close(folder)
+    with suppress(OSError):  # Windows and some network file systems cannot
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 @contextmanager

@@ -2,15 +2,18 @@
 
 import io
 import os
+import secrets
+import shutil
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from wadmm.checks import Array
-from wadmm.errors import InputError
+from wadmm.errors import InputError, StorageError
 from wadmm.files.atomic import PathLike, publish, replacing, storing
 from wadmm.version import __version__
 
@@ -28,8 +31,8 @@ def write_tree(path: PathLike, tree: Tree) -> None:
 
 def read_tree(path: PathLike, mapped_from: float = np.inf) -> Tree:
     """Read what `write_tree` wrote. Arrays of ``mapped_from`` bytes or more stay on disk, read-only."""
-    with opened(path) as file:
-        return read_member(file, mapped_from)
+    with _stream(path) as stream, _checked(stream, path) as file:
+        return read_member(file, stream, mapped_from)
 
 
 @contextmanager
@@ -70,12 +73,26 @@ class _Sink(io.FileIO):
 @contextmanager
 def opened(path: PathLike) -> Iterator[Any]:
     """One of wadmm's files, for reading."""
-    import h5py
+    with _stream(path) as stream, _checked(stream, path) as file:
+        yield file
 
+
+def _stream(path: PathLike) -> BinaryIO:
+    """Python opens the file, because HDF5 refuses one that this process has open with other locking."""
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}")
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        return open(path, "rb")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+@contextmanager
+def _checked(stream: BinaryIO, path: PathLike) -> Iterator[Any]:
+    import h5py
+
+    try:
+        with h5py.File(stream, "r") as file:
             if str(file.attrs.get("format")) != FORMAT:
                 raise InputError(f"{path} was not written by wadmm")
             if file.attrs["format_version"] > FORMAT_VERSION:
@@ -97,13 +114,13 @@ def write_members(group: Any, tree: Tree) -> None:
             group.attrs[key] = value
 
 
-def read_member(item: Any, mapped_from: float = np.inf) -> Any:
+def read_member(item: Any, stream: Any = None, mapped_from: float = np.inf) -> Any:
     if not hasattr(item, "items"):
         if item.nbytes >= mapped_from and (offset := item.id.get_offset()):
-            return np.memmap(item.file.filename, item.dtype, "r", offset, item.shape)
+            return np.memmap(stream, item.dtype, "r", offset, item.shape)
         return item[...]
     tree = {key: x.item() if isinstance(x, np.generic) else x for key, x in item.attrs.items()}
-    tree |= {key: read_member(member, mapped_from) for key, member in item.items()}
+    tree |= {key: read_member(member, stream, mapped_from) for key, member in item.items()}
     return [tree.get(str(index)) for index in range(tree["length"])] if "length" in tree else tree
 
 
@@ -111,36 +128,79 @@ class GrowingFile:
     """A file whose arrays of float64 are filled row by row. It is ``NAME.partial.h5`` until it is finished.
 
     Room is set aside first, and rows are written in place, so the file can be read whenever the writer dies.
+    The writer keeps the file open, and marks it with a random ``run``. Another run with the same path can
+    therefore take the name, but never the file.
     """
 
     def __init__(self, path: Path) -> None:
         self.path, self.draft = path, path.with_suffix(f".partial{path.suffix}")
-        self._offsets: dict[str, int] = {}
+        self.run: int | None = None
 
     def create(self, tree: Tree, name: str, shape: tuple[int, ...]) -> None:
         """Write the tree, and leave room for one more array."""
+        run = secrets.randbits(52)  # exact as a float
         with replacing(self.draft) as draft, creating(draft) as file:
-            write_members(file, tree)
+            write_members(file, tree | {"run": run})
             file.create_dataset(name, shape, np.float64, fill_time="never")[(0,) * len(shape)] = 0
+        if not self._adopt(run):
+            raise StorageError(f"cannot write {self.path}: another run is writing it")
+
+    def reopen(self, run: int | None) -> bool:
+        """Go on with the file of this run, whether it was finished or not. Return whether it was found."""
+        if self._adopt(run):
+            return True
+        with suppress(InputError), _stream(self.path) as stream, _checked(stream, self.path) as file:
+            if file.attrs.get("run") == run:
+                _copy(stream, self.draft)
+        return self._adopt(run)
+
+    def read(self, name: str) -> Array:
+        with _checked(self._stream, self.draft) as file:
+            return file[name][...]
 
     def fill(self, name: str, row: int, values: Array) -> None:
-        if name not in self._offsets:
-            with opened(self.draft) as file:
-                self._offsets[name] = file[name].id.get_offset()
-        with storing(self.draft), self.draft.open("r+b") as file:
-            file.seek(self._offsets[name] + row * values.nbytes)
-            file.write(values.tobytes())
+        """Write whole rows, from this one on."""
+        offset, stride = self._layout[name]
+        with storing(self.draft):
+            self._stream.seek(offset + row * stride)
+            self._stream.write(values.tobytes())
+            self._stream.flush()
 
     def sync(self) -> None:
-        with storing(self.draft), self.draft.open("rb") as file:
-            os.fsync(file.fileno())
+        with storing(self.draft):
+            os.fsync(self._stream.fileno())
 
     def finish(self, attributes: Tree) -> None:
         """Give attributes their final values, in place, and give the file its name."""
         import h5py
 
-        with storing(self.path):
-            with h5py.File(self.draft, "r+", locking=False) as file:
+        with storing(self.path), self._stream as stream:
+            with h5py.File(stream, "r+") as file:
                 for name, value in attributes.items():
                     file.attrs.modify(name, value)
-            publish(self.draft, self.path)
+            if self.draft.exists() and os.path.samestat(os.fstat(stream.fileno()), self.draft.stat()):
+                stream.close()
+                publish(self.draft, self.path)
+            else:
+                _copy(stream, self.path)
+
+    def _adopt(self, run: int | None) -> bool:
+        with storing(self.draft), suppress(InputError, FileNotFoundError):
+            stream = self.draft.open("r+b")
+            weakref.finalize(self, stream.close)
+            with _checked(stream, self.draft) as file:
+                if file.attrs.get("run") == run:
+                    arrays = {name: item for name, item in file.items() if getattr(item, "size", 0)}
+                    self._layout = {
+                        name: (a.id.get_offset(), a.nbytes // len(a)) for name, a in arrays.items()
+                    }
+                    self._stream, self.run = stream, run
+                    return True
+            stream.close()
+        return False
+
+
+def _copy(stream: BinaryIO, path: Path) -> None:
+    stream.seek(0)
+    with replacing(path) as draft, draft.open("wb") as copy:
+        shutil.copyfileobj(stream, copy)

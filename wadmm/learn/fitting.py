@@ -1,5 +1,6 @@
 """Fitting a network to rows of data, with each rank holding its own."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -11,10 +12,12 @@ from wadmm import checks
 from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.results.network import Network
+from wadmm.runtime.checkpoints import Identity
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.dispatch import Venue
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.threads import blas_limited_to
+from wadmm.runtime.world import check_joined
 from wadmm.spaces.cloud import Cloud
 
 MOST_NEURONS, MOST_CLASSES = 5000, 1000
@@ -62,6 +65,8 @@ def fit(
         if values.dtype.kind == "f" and not np.isfinite(values.sum()):
             checks.finite_array(name, values)
     if local:
+        if venue.comm is None:
+            check_joined("local=True trains on the rows of all ranks")
         shards = [(features, targets)] * venue.size
     else:
         shards = list(
@@ -103,8 +108,14 @@ def _train(
         np.random.default_rng().integers(2**32) if recipe.random_state is None else recipe.random_state
     )[0]
     training = Training(driver, shard, (int(rows), features.shape[1], targets.shape[1]), recipe, int(seed))
-    data = [rows, np.abs(centre) + np.where(spread < np.inf, spread, 0), np.abs(offset) + scale]
-    if saved := driver.resume(lambda: {"recipe": repr(recipe), "data": data}):
+
+    def identity() -> Identity:
+        sizes = [rows, np.abs(centre) + np.where(spread < np.inf, spread, 0), np.abs(offset) + scale]
+        names = json.dumps(None if classes is None else classes.tolist())
+        data = {"recipe": repr(recipe), "classes": names, "rows": _digest(comm, features, targets)}
+        return Identity(data, signed=lambda: {"recipe": repr(recipe), "data": sizes})
+
+    if saved := driver.resume(identity):
         training.restore(saved)
     with blas_limited_to(1):  # the shard has threads of its own, and BLAS's would spin against them
         if driver.run(training):
@@ -126,6 +137,15 @@ def _train(
     cure = "Raise epsilon" if recipe.weighting == "proxlearn" else "Raise decay, or set weight_steps=0"
     missed = f"the masses' residual is {network.residual:.1e}. {cure}."
     return network.or_raise(missed if training.finished and not network.converged else None, strict=True)
+
+
+def _digest(comm: Communicator, features: Array, targets: Array) -> str:
+    """The sum of the rows' SHA-256, which does not depend on their order or on which rank has which."""
+    total = 0
+    for first in range(0, len(features), _BLOCK):
+        block = np.hstack([features[first : first + _BLOCK], targets[first : first + _BLOCK]], dtype="<f8")
+        total += sum(int.from_bytes(hashlib.sha256(row.tobytes()).digest()) for row in block)
+    return hex(sum(comm.gather(total)))
 
 
 def _classes(comm: Communicator, labels: Array) -> Array:

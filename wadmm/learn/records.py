@@ -8,39 +8,50 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.errors import InputError
-from wadmm.files.arrays import Raster
 from wadmm.files.atomic import PathLike, replacing
+from wadmm.files.options import ambiguous
+from wadmm.files.raster import Raster
+from wadmm.files.records import Wanted
+from wadmm.files.sheets import find_column
 from wadmm.learn.fitting import Recipe, fit
+from wadmm.learn.labels import classes_of, look_like_amounts
 from wadmm.results.network import Network
 from wadmm.runtime.dispatch import Venue
+
+
+def wanted_for(target: str, ignore: list[str], task: str | None) -> Wanted:
+    """The columns to read from a table for training."""
+    return Wanted(ignored=ignore, label=target, amounts=None if task is None else task == "regress")
 
 
 def learn_from(
     train: Raster,
     target: str,
-    ignore: list[str],
+    features: list[str],
     task: str | None,
+    spellings: str | None,
     predict: Raster | None,
     recipe: Recipe,
     **venue: Any,
 ) -> Network:
-    """Fit the column ``target`` to the others. By default text is classified, and numbers regressed."""
+    """Fit the column ``target`` to the ``features``. By default text is classified, and numbers regressed."""
     assert train.columns is not None
     name = column_named(target, train)
     labels, words = train.values[:, list(train.columns).index(name)].astype(float), train.columns[name]
     if words and task == "regress":
         raise InputError(f"the column {name!r} holds text, so the task must be 'classify'")
-    if task is None and not words and len(np.unique(labels)) <= 20 and not (labels % 1).any():
-        raise InputError(
-            f"the column {name!r} could be classes or amounts: give task = 'classify' or 'regress'"
+    whole = not words and not (labels % 1).any()
+    if task is None and (look_like_amounts(words, len(labels)) or (whole and len(np.unique(labels)) <= 20)):
+        example = f", with {words[0]!r}," if words else ""
+        raise ambiguous(
+            f"the column {name!r}{example}", {'task="classify"': "classes", 'task="regress"': "amounts"}
         )
-    classify = task == "classify" or bool(words)
-    if classify and not (labels % 1).any():
-        labels = _respelled(words, labels.astype(int))[labels.astype(int)] if words else labels.astype(int)
-    unused = {name, *(column_named(each, train) for each in ignore)}
-    if not (features := [column for column in train.columns if column not in unused]):
-        raise InputError(f"train has no column but {name!r}")
+    if words:
+        labels = classes_of(name, words, labels.astype(int), spellings)
+    elif task == "classify" and whole:
+        labels = labels.astype(int)
     rows, asked = columns(train, features), None if predict is None else columns(predict, features)
+    classify = task == "classify" or bool(words)
     network = fit(rows, labels, classify, recipe, Venue(**venue), features=features, target=name)
     return (
         replace(network, predictions=network.outputs(asked))
@@ -49,15 +60,22 @@ def learn_from(
     )
 
 
+def features_of(train: Raster, target: str, ignore: list[str]) -> list[str]:
+    """The columns that were read, less the target and any that are to be ignored."""
+    unused = {column_named(each, train) for each in (target, *ignore)}
+    if not (features := [column for column in train.columns or () if column not in unused]):
+        raise InputError(f"train has no column but {target!r}")
+    return features
+
+
 def columns(table: Raster, names: list[str]) -> Array:
     """These columns, in this order, whatever the table's order and letter case."""
     assert table.columns is not None
     found = [column_named(name, table) for name in names]
     for name in found:
         if words := table.columns[name]:
-            odd = next((word for word in words if not word.replace(".", "").isdigit()), words[0])
             raise InputError(
-                f"the column {name!r} holds text, such as {odd!r}: make it numbers, or ignore it"
+                f"the column {name!r} holds text, such as {words[0]!r}: make it numbers, or ignore it"
             )
     return table.values[:, [list(table.columns).index(name) for name in found]].astype(float)
 
@@ -77,13 +95,6 @@ def write_predictions(path: PathLike, network: Network, outputs: Array) -> None:
         )
 
 
-def _respelled(words: list[str], codes: Array) -> Array:
-    """Each label in its commonest spelling. Case still tells short codes apart, such as a and A."""
-    keys = [word.casefold().rstrip(".") if len(word) > 2 else word for word in words]
-    commonest = {keys[code]: words[code] for code in np.argsort(np.bincount(codes, minlength=len(words)))}
-    return np.array([commonest[key] for key in keys])
-
-
 def _inert(cell: Any) -> Any:
     """Text that a spreadsheet will not take for a formula."""
     return f"'{cell}" if isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@" else cell
@@ -91,9 +102,4 @@ def _inert(cell: Any) -> Any:
 
 def column_named(name: str, table: Raster) -> str:
     names = list(table.columns or ())
-    matches = (
-        [name] if name in names else [each for each in names if each.casefold() == name.strip().casefold()]
-    )
-    if len(matches) != 1:
-        raise InputError(f"there is no column {name!r}, among {', '.join(names[:30])}")
-    return matches[0]
+    return names[find_column(name, names)]

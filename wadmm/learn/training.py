@@ -63,7 +63,8 @@ class Training:
         self._before = self.stored()  # a signal may come while the masses are being found
         old = self.neurons() if recipe.weighting == "proxlearn" else None
         length = self._move(gradient + decay * self._position, rate, temperature, count) if rate else 0.0
-        if old is not None and length:
+        self._driver.comm.broadcast(self._position)  # or ranks that round differently would drift apart
+        if old is not None and self._driver.comm.agreed(length > 0):
             self._proxlearn(old, length, decay, temperature)
         elif old is None and count * recipe.weight_steps % recipe.n_steps < recipe.weight_steps:
             risk = self._shard.quadratic(self.inner, self.outer)

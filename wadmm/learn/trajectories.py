@@ -8,8 +8,10 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.errors import InputError
-from wadmm.files.arrays import Raster, read_records
+from wadmm.files.arrays import File
 from wadmm.files.atomic import PathLike
+from wadmm.files.raster import Raster
+from wadmm.files.records import Wanted
 from wadmm.learn.records import column_named, columns
 
 
@@ -31,10 +33,17 @@ def read_trajectories(
     """Read CSV files that have a header, and a row for each sample.
 
     ``states``, ``controls`` and ``time`` name columns. Each file is one trajectory, unless ``run`` names a
-    column that tells several apart. Rows may come in any order.
+    column that tells several apart. Rows may come in any order. A `wadmm.File` may stand for a path.
     """
     paths = [files] if isinstance(files, str | os.PathLike) else list(files)
-    return from_tables([(str(path), read_records(path)) for path in paths], states, controls, time, run)
+    states, controls = ([names] if isinstance(names, str) else list(names) for names in (states, controls))
+    wanted = wanted_columns(states, controls, time, run)
+    tables = [(os.fspath(path), File.of(path).records(wanted)) for path in paths]
+    return from_tables(tables, states, controls, time, run)
+
+
+def wanted_columns(states: Sequence[str], controls: Sequence[str], time: str, run: str | None) -> Wanted:
+    return Wanted([time, *states, *controls], label=run, amounts=False)
 
 
 def from_tables(
@@ -44,7 +53,6 @@ def from_tables(
     time: str,
     run: str | None,
 ) -> Trajectories:
-    states, controls = ([names] if isinstance(names, str) else list(names) for names in (states, controls))
     names, found = [time, *states, *controls], []
     for file, table in tables:
         assert table.columns is not None
@@ -56,7 +64,7 @@ def from_tables(
         order, (codes, counts) = np.lexsort([values[:, 0], runs]), np.unique(runs, return_counts=True)
         for code, rows in zip(codes, np.split(values[order], np.cumsum(counts)[:-1]), strict=True):
             words = table.columns[label] if label else []
-            where = f"{file}, {label} {words[int(code)] if words else f'{code:g}'}" if label else file
+            where = f"{file}, {label} {words[int(code)] if words else code}" if label else file
             found.append((where, _checked(where, names, rows)))
     if not found:
         raise InputError("there are no files of trajectories")

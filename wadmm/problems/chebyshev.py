@@ -18,6 +18,7 @@ from wadmm.dynamics.fluxes import Flux
 from wadmm.results.trajectory import Recorder
 from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
+from wadmm.runtime.driver import Driver
 from wadmm.spaces.grid import Grid
 
 _MOST_STAGES = 400
@@ -47,7 +48,7 @@ class Chebyshev:
 
     def __init__(
         self,
-        comm: Communicator,
+        driver: Driver,
         grid: Grid,
         axes: list[int],
         sample: Sample,
@@ -57,7 +58,8 @@ class Chebyshev:
         max_iter: int,
         recorder: Recorder,
     ) -> None:
-        self._comm, self._grid, self._sample, self._mass = comm, grid, sample, mass
+        self._comm, self._cover = driver.comm, driver.cover
+        self._grid, self._sample, self._mass = grid, sample, mass
         self._times, self._tol, self._max_iter, self._recorder = times, tol, max_iter, recorder
         self._fluxes, self._varies = {axis: Flux(grid, axis) for axis in axes}, uses_time(sample)
         self.count, self.stages, self.time, self.residual, self._length = 0, 0, 0.0, 0.0, 0.0
@@ -86,21 +88,24 @@ class Chebyshev:
             length = min(length, end / _LEAST_VARYING_STEPS) if self._varies else length
             whole = length
             parts = math.ceil((goal - self.time) / length - 1e-9) or 1
-            length = (goal - self.time) / parts
+            parts, length = self._comm.agreed(parts), self._comm.agreed((goal - self.time) / parts)
             middle, last = (
                 self._at(self.time + length * k) if self._varies else self._operator for k in (0.5, 1)
             )
             first = middle(self._mass) if self._varies else self._change
-            mass = self._advance(middle, first, length, 1 + int(math.sqrt(1 + 1.54 * length * middle.radius)))
+            stages = self._comm.agreed(1 + int(math.sqrt(1 + 1.54 * length * middle.radius)))
+            mass = self._advance(middle, first, length, stages)
             change = last(mass)
             error = _defect(self._mass, mass, self._change, change, length)
             ratio = error / (_CAUTION * self._tol * (length / end + 0.3 / (100 + self.count)))
             factor = min(max(0.85 * (ratio + 1e-9) ** -0.4, 0.2), 4) if math.isfinite(ratio) else 0.2
             self._length = max(length * factor, whole if ratio < 1 and factor > 1 else 0)
-            if ratio < 1 or length < 1e-13 * end:
+            if self._comm.agreed(ratio < 1 or length < 1e-13 * end):
                 break
+        if self._varies:
+            self._cover(self.time + length / 2, self.time + length)
         self._mass, self._change, self._operator, self.residual = mass, change, last, error
-        self.time, self.count = goal if parts == 1 else self.time + length, self.count + 1
+        self.time, self.count = self._comm.agreed(goal if parts == 1 else self.time + length), self.count + 1
         self._record()
 
     def fraction_done(self) -> float:

@@ -16,6 +16,7 @@ from wadmm.consensus.support import Support
 from wadmm.consensus.transports import Transports, batched
 from wadmm.consensus.warm_up import warm_barycentric
 from wadmm.errors import InputError, NotConverged
+from wadmm.files.journal import check_places, journal
 from wadmm.problems.linear_programme import least_cost
 from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
@@ -53,7 +54,9 @@ def distance(
     space, settings = checked_space(space), Settings(tol, max_iter, "scaling")
     epsilon = space.sharp_epsilon if epsilon is None else checks.number("epsilon", epsilon, least=0)
     measure = partial(_measure, space=space, exact=not epsilon)
-    first, second = measure("a", a, shape=space.input_shape), measure("b", b, shape=space.shape)
+    with journal() as read:
+        first, second = measure("a", a, shape=space.input_shape), measure("b", b, shape=space.shape)
+    check_places(read)
     if not epsilon:
         return math.sqrt(max(_exact(first, second, space), 0))
     if first[1] is None and second[1] is None and space.symmetric:
@@ -74,7 +77,7 @@ def distance(
 
 
 def _measure(name: str, measure: Any, space: Space, shape: tuple[int, ...], exact: bool) -> Measure:
-    name, measure = file_of(measure) or name, loaded(measure)
+    name, measure = file_of(measure) or name, loaded(name, measure, shape)
     if isinstance(measure, Samples) and (
         space.keeps_apart(space.checked_points(name, measure.points)) or exact
     ):

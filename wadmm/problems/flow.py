@@ -13,9 +13,10 @@ from wadmm.consensus.settings import Settings
 from wadmm.consensus.support import Support
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
+from wadmm.problems.identity import identity
 from wadmm.problems.implicit_step import ImplicitStep
 from wadmm.problems.limiter import Limiter
-from wadmm.problems.minimising import identity, tabulated
+from wadmm.problems.minimising import tabulated
 from wadmm.problems.stepping import Stepping
 from wadmm.results.solution import Solution
 from wadmm.results.trajectory import Recorder, Trajectory
@@ -29,6 +30,7 @@ from wadmm.spaces.stencil import Stencil
 from wadmm.summands.summand import Summand, checked_summands
 
 _STEP_COST = 2.5  # of the transport to the previous state, where a potential's is 1
+_MOST_BLOCKED = 0.5  # the share of the start that may lie on obstacles
 
 
 def flow(
@@ -42,6 +44,7 @@ def flow(
     inner: str = "scaling",
     max_iter: int = 2000,
     strict: bool = True,
+    keep_inputs: bool = False,
     ranks: int | Pool | None = None,
     comm: Any = None,
     progress: bool | None = None,
@@ -51,7 +54,7 @@ def flow(
     """Solve ∂ρ/∂t = ∇·(ρ ∇ δF/δρ) for F = ΣFᵢ, from ``initial`` at t = 0, with no flux through walls.
 
     Args:
-        initial: a measure. Whatever it puts on obstacles is left out.
+        initial: a measure. Its tails on obstacles are left out, but most of it must lie off them.
         times: when to take snapshots, in rising order. They may include 0.
         tol: about the L1 error of time stepping.
         output: a result file to which snapshots are written as they come, instead of being held in memory.
@@ -73,6 +76,7 @@ def flow(
         settings=settings,
         output=output,
         strict=strict,
+        keep_inputs=keep_inputs,
     )
     costs = [*(summand.cost(space) for summand in listed), _STEP_COST]
     return Venue(ranks, comm, progress, callback, checkpoint).run(job, [*listed, None], costs)
@@ -87,6 +91,22 @@ def checked_times(times: ArrayLike) -> Array:
     return array
 
 
+def admitted_start(initial: Field, support: Support) -> Array:
+    """The start's masses outside the obstacles. A constant stands for the uniform measure on the rest."""
+    space = support.space
+    mass = cell_masses("initial", initial, space)
+    if support.blocked is not None and np.ptp(mass) and (lost := mass[support.blocked].sum()) > _MOST_BLOCKED:
+        raise InputError(
+            f"initial has {lost:.1%} of its mass on obstacles: move it, or set it to zero there if only "
+            "the rest is meant"
+        )
+    mass = checks.proportions("initial, outside the obstacles,", support.masked(mass, 0))
+    for cap in support.caps:
+        over = mass > cap * space.cell_volume * (1 + 1e-9)
+        checks.refuse("initial", over.reshape(space.shape), "is denser than the cap")
+    return mass
+
+
 def _evolve(
     driver: Driver,
     share: dict[int, Summand | None],
@@ -96,30 +116,26 @@ def _evolve(
     settings: Settings,
     output: PathLike | None,
     strict: bool,
+    keep_inputs: bool,
 ) -> Trajectory:
     comm, carries = driver.comm, None in share.values()
-    own = tabulated(driver, {index: summand for index, summand in share.items() if summand}, grid, "summands")
+    summands = {index: summand for index, summand in share.items() if summand}
+    own = tabulated(driver, summands, grid, "summands", keep_inputs)
     problem = comm.merge({index: terms.records for index, terms in own.items()})
-    with comm.agreeing():
-        mass = cell_masses("initial", initial, grid)
     support = Support(comm, grid, own.values(), effort=4 * grid.wide_epsilon / (times[-1] or 1))
-    mass = checks.proportions("initial, outside the obstacles,", support.masked(mass, 0))
-    for cap in support.caps:
-        checks.refuse(
-            "initial",
-            (mass > cap * grid.cell_volume * (1 + 1e-9)).reshape(grid.shape),
-            "is denser than the cap",
-        )
+    with comm.agreeing():
+        mass = admitted_start(initial, support)
+    mass = comm.broadcast(mass)
     stencil = Stencil(grid, support.blocked)
     limiter = Limiter(stencil, support, mass)
     if support.blocked is not None:
         support.blocked |= limiter.unreachable
 
+    saved = driver.resume(lambda: identity(comm, grid, own, initial=mass, times=times))
     implicit = ImplicitStep(driver, grid, support, own, carries, settings)
     record = {"space": grid, "settings": settings.record() | {"ranks": comm.size}, "problem": problem}
-    saved = driver.resume(lambda: identity(comm, grid, own, initial=mass, times=times))
     recorder = Recorder(comm, times, output, record)
-    stepping = Stepping(comm, support, stencil, limiter, implicit, mass, times, settings.tol, recorder)
+    stepping = Stepping(driver, support, stencil, limiter, implicit, mass, times, settings.tol, recorder)
     stepping.start(saved)
     if driver.run(stepping) or stepping.failure:
         driver.save()

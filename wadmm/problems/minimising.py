@@ -1,7 +1,6 @@
 """What every rank does to minimise a sum of summands."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,13 @@ from wadmm.consensus.support import Support
 from wadmm.consensus.transports import Transports, batched
 from wadmm.consensus.warm_up import Stage, anneal, stages, warm_barycentric
 from wadmm.errors import InputError
-from wadmm.files.hdf5 import Tree
+from wadmm.files.frames import Frame
+from wadmm.problems.identity import identity, signatures
 from wadmm.results.result import RECORD_BUDGET, abridged
 from wadmm.results.solution import Solution
-from wadmm.runtime.checkpoints import signature
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.driver import Driver
+from wadmm.runtime.signatures import is_signed
 from wadmm.spaces.fields import Field, cell_masses
 from wadmm.spaces.kernel import log_of, normalised
 from wadmm.spaces.space import Space
@@ -31,37 +31,23 @@ _SEED_MASS = 0.01  # an empty cell could never fill, because updates multiply
 
 
 def tabulated(
-    driver: Driver, summands: dict[int, Summand], space: Space, label: str | None
+    driver: Driver, summands: dict[int, Summand], space: Space, label: str | None, keep_inputs: bool
 ) -> dict[int, Terms]:
     """The terms of this rank's summands. ``summands`` is emptied, so that what they loaded can be freed."""
     comm = driver.comm
     own, budget = {}, RECORD_BUDGET / comm.total(len(summands))
     with comm.agreeing():
+        signed = is_signed(driver.checkpoint)
         for index in list(summands):
             summand = summands.pop(index)
             try:
                 own[index] = terms = summand.terms(space)
-                terms.signatures = _signatures(terms) if driver.checkpoint else []
+                terms.signatures = signatures(terms) if signed else []
             except InputError as error:
                 where = f"{label}[{index}] ({type(summand).__name__}): " if label else ""
                 raise InputError(f"{where}{error}") from error.__cause__
-            terms.records = [abridged(record, budget) for record in terms.records]
+            terms.records = [abridged(record, budget, keep_inputs) for record in terms.records]
     return own
-
-
-def _signatures(terms: Terms) -> list[Any]:
-    """A functional that is not tabulated is known by what it makes of one uneven measure."""
-    uneven = (uneven := 2 + np.cos(np.arange(terms.space.size))) / uneven.sum()
-    probes = terms.frozen(0.0, uneven).explicit_slope(uneven) if terms.smooth or terms.varying else 0.0
-    words, numbers = signature(
-        [probes, *({k: v for k, v in record.items() if k != "file"} for record in terms.records)]
-    )
-    return [words, np.array(numbers)]
-
-
-def identity(comm: Communicator, space: Space, own: dict[int, Terms], **rest: Any) -> Tree:
-    """What makes a problem the same one, for a checkpoint."""
-    return {"space": space.record(), "summands": comm.merge({i: own[i].signatures for i in own})} | rest
 
 
 def minimise(
@@ -71,6 +57,7 @@ def minimise(
     initial: Field | None,
     settings: Settings,
     strict: bool,
+    frame: Frame | None = None,
 ) -> Solution:
     comm = driver.comm
     if comm.total(any(terms.varying for terms in own.values())):
@@ -106,6 +93,7 @@ def minimise(
         history=iteration.history(),
         settings=splitting.settings.record() | {"ranks": comm.size},
         problem=comm.merge({index: terms.records for index, terms in own.items()}),
+        frame=frame.record() if frame else None,
         writer=comm.is_root,
     )
     return solution.or_raise(_shortfall(solution, settings, diverged) if missed else None, strict)
@@ -155,7 +143,7 @@ def _log_start(comm: Communicator, space: Space, own: dict[int, Terms], initial:
             mine = sum(own.values(), Terms(space))
             slopes = np.array([mine.explicit_slope(uniform), mine.explicit_slope(bump)])
         at_uniform, at_bump = np.ptp(comm.sum(slopes), axis=1)
-        start = bump if at_uniform < 1e-9 * at_bump else uniform
+        start = bump if comm.agreed(at_uniform < 1e-9 * at_bump) else uniform
     return np.log((1 - _SEED_MASS) * start + _SEED_MASS * uniform)
 
 

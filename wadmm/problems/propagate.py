@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from wadmm import checks
 from wadmm.checks import Array
-from wadmm.dynamics.coefficients import drift_and_diffusion
+from wadmm.dynamics.coefficients import drift_and_diffusion, uses_time
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
 from wadmm.problems.flow import checked_times
 from wadmm.results.solution import Solution
 from wadmm.results.trajectory import Recorder, Trajectory
+from wadmm.runtime.checkpoints import Identity
 from wadmm.runtime.dispatch import Venue
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.pool import Pool
@@ -84,11 +85,21 @@ def _propagate(
     comm = driver.comm
     with comm.agreeing():
         mass = cell_masses("initial", initial, grid)
-        probes = [sample(times[-1] * share) for share in ((0, 0.382, 1) if driver.checkpoint else (0,))]
-    saved = driver.resume(lambda: {"space": grid.record(), "initial": mass, "times": times, "sde": probes})
+        varies = uses_time(sample)
+        sample(0.0)
+
+    def identity() -> Identity:
+        with comm.agreeing():
+            probes = [sample(times[-1] * share) for share in (0, 0.382, 1)]
+        common = {"space": grid.record(), "initial": mass, "times": times, "sde": probes}
+        if not comm.is_root:
+            return Identity(common)
+        return Identity(common, own=lambda: {"varies": varies}, at=sample)
+
+    saved = driver.resume(identity)
     record = {"space": grid, "settings": settings | {"ranks": comm.size}, "problem": []}
     recorder = Recorder(comm, times, output, record)
-    stepping = Chebyshev(comm, grid, list(share), sample, mass, times, recorder=recorder, **settings)
+    stepping = Chebyshev(driver, grid, list(share), sample, mass, times, recorder=recorder, **settings)
     stepping.start(saved)
     stopped = driver.run(stepping)
     if short := recorder.taken < len(times):

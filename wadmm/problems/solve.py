@@ -31,6 +31,7 @@ def solve(
     inner_rounds: int | None = None,
     max_iter: int = 5000,
     strict: bool = True,
+    keep_inputs: bool = False,
     ranks: int | Pool | None = None,
     comm: Any = None,
     progress: bool | None = None,
@@ -48,6 +49,8 @@ def solve(
         alpha, epsilon, tau, inner_rounds: the outer penalty, the kernel's variance, the inner penalty
             and the inner rounds in an iteration. The solver chooses them, and they only affect speed.
         strict: whether to raise `NotConverged` on missing ``tol``, or return the best iterate.
+        keep_inputs: whether ``.problem`` keeps the arrays and the files' names that the summands were given.
+            By default it does not, so that a result can be shared without its data.
         ranks: how many MPI ranks to start, or a warm `Pool`. Under ``mpirun``, its ranks are used.
         comm: an mpi4py communicator, whose ranks all make this call.
         progress: whether to show a bar. By default a terminal gets one.
@@ -58,7 +61,9 @@ def solve(
     settings = Settings(tol, max_iter, inner, scheme, alpha, epsilon, tau, inner_rounds)
     if isinstance(initial, Solution):
         initial = initial.mass
-    job = partial(_solve, space=space, initial=initial, settings=settings, strict=strict)
+    job = partial(
+        _solve, space=space, initial=initial, settings=settings, strict=strict, keep_inputs=keep_inputs
+    )
     costs = [summand.cost(space) for summand in listed]
     return Venue(ranks, comm, progress, callback, checkpoint).run(job, listed, costs)
 
@@ -70,5 +75,7 @@ def _solve(
     initial: Field,
     settings: Settings,
     strict: bool,
+    keep_inputs: bool,
 ) -> Solution:
-    return minimise(driver, tabulated(driver, summands, space, "summands"), space, initial, settings, strict)
+    own = tabulated(driver, summands, space, "summands", keep_inputs)
+    return minimise(driver, own, space, initial, settings, strict)

@@ -12,7 +12,7 @@ from wadmm.problems.implicit_step import KERNEL_WIDTH, Effort, Forces, ImplicitS
 from wadmm.problems.limiter import Limiter
 from wadmm.results.trajectory import Recorder
 from wadmm.runtime.checkpoints import Keeper
-from wadmm.runtime.communicator import Communicator
+from wadmm.runtime.driver import Driver
 from wadmm.spaces.stencil import Stencil
 from wadmm.summands.terms import Terms
 
@@ -50,7 +50,7 @@ class Stepping:
 
     def __init__(
         self,
-        comm: Communicator,
+        driver: Driver,
         support: Support,
         stencil: Stencil,
         limiter: Limiter,
@@ -60,10 +60,11 @@ class Stepping:
         tol: float,
         recorder: Recorder,
     ) -> None:
+        comm, self._cover = driver.comm, driver.cover
         self._comm, self._support, self._stencil, self._limiter = comm, support, stencil, limiter
         self._implicit, self._times, self._tol, self._recorder = implicit, times, tol, recorder
         self._own = own = sum(implicit.own.values(), Terms(stencil.grid))
-        varies = bool(comm.total(len(own.varying)))
+        self._varies = varies = bool(comm.total(len(own.varying)))
         self._descends = not (implicit.has_targets or varies)
         unknown = len(own.likelihoods) + sum(not part.quadratic for part in own.smooth)
         self._drift_is_known = not (implicit.has_targets or comm.total(unknown))
@@ -124,9 +125,11 @@ class Stepping:
             self.failure = f"the time step from t = {self._now.time:g} did not converge: {failure}"
             return
         new, self.residual = attempt.moment, attempt.difference
+        if self._varies:
+            self._cover((self._now.time + new.time) / 2, new.time)
         if self._descends and new.energy > self._shown.energy:  # only the solver's own error is left
             new = self._shown._replace(time=new.time, forces=new.forces, ceiling=math.inf)
-        if new.time - self._now.time > wanted / 3:  # a far shorter step only serves its snapshot
+        if self._comm.agreed(new.time - self._now.time > wanted / 3):  # or it only serves its snapshot
             self._length = attempt.next_length
             self._change, self._travelled = attempt.change, self._travelled + attempt.change
             self._pace, self._now = attempt.change / (new.time - self._now.time), new
@@ -138,6 +141,7 @@ class Stepping:
         now, goal = self._now, self._times[self._recorder.taken]
         potential, roughness = self._potential(now.time, now.mass), self._stencil.roughness(now.mass)
         crossing = min(self._crossing_time(now.mass, potential), self._forced_crossing)
+        crossing, roughness = self._comm.agreed(crossing), self._comm.agreed(roughness)
         # Steps of less than a cell cannot improve a state that the grid does not resolve: they add noise.
         shortest = crossing * min((32 if roughness > 1e-3 else 8) * math.sqrt(self._tol), 1)
         wanted = max(self._length or crossing, shortest)
@@ -145,7 +149,7 @@ class Stepping:
         failures, rejected = 0, None
         while True:
             steps_left = max(1, math.ceil((goal - now.time) / wanted - 0.1))
-            end = goal - (goal - now.time) * (steps_left - 1) / steps_left
+            end = self._comm.agreed(goal - (goal - now.time) * (steps_left - 1) / steps_left)
             try:
                 attempt = self._attempt(end, potential, roughness)
             except StepFailed:
@@ -153,9 +157,9 @@ class Stepping:
                     raise
                 wanted = (end - now.time) * _MOST_SHRINKING
                 continue
-            if attempt.excess < 1.5 or min(wanted, end - now.time) <= shortest:
+            if self._comm.agreed(attempt.excess < 1.5 or min(wanted, end - now.time) <= shortest):
                 return attempt, wanted
-            if rejected and attempt.excess > rejected.excess and wanted < crossing:
+            if rejected and self._comm.agreed(attempt.excess > rejected.excess and wanted < crossing):
                 return rejected, wanted
             wanted, rejected = max(attempt.next_length, shortest), attempt
 
@@ -183,8 +187,7 @@ class Stepping:
         second = self._implicit(first.mass, time + length / 2, length / 2, ahead, first.forces, effort)
         whole, halves = self._implicit(start, time, length, second.mass, second.forces, effort), second.mass
 
-        difference = float(np.abs(halves - whole.mass).sum())
-        change = float(np.abs(halves - start).sum())
+        difference, change = (self._distance(halves, other) for other in (whole.mass, start))
         beyond_noise = max(difference - 3 * max(aim, second.residual, whole.residual), 0)
         error = beyond_noise**2 / (change + difference + 1e-300)  # that of the extrapolation
         if self._forced:
@@ -198,14 +201,18 @@ class Stepping:
         if self._drift_is_known and roughness > 1e-3:
             ceiling = self._limiter.ceiling(start, halves, earlier, potential, length)
         for extrapolated in (np.maximum(2 * halves - whole.mass, 1e-3 * halves), halves):
-            mass = self._limiter(extrapolated, ceiling)
+            mass = self._comm.broadcast(self._limiter(extrapolated, ceiling))
             energy = self._energy(end, mass, second)
             if not self._descends or energy <= self._now.energy:
                 break
         ceiling = np.maximum(ceiling, mass) if self._support.caps else ceiling
         growth = min(max(0.85 * math.sqrt(allowed / (error + 1e-300)), _MOST_SHRINKING), _MOST_GROWTH)
         moment = Moment(end, mass, energy, second.forces, ceiling)
-        return Attempt(moment, change, difference, error / allowed, length * growth)
+        excess, next_length = self._comm.agreed(error / allowed), self._comm.agreed(length * growth)
+        return Attempt(moment, change, difference, excess, next_length)
+
+    def _distance(self, one: Array, other: Array) -> float:
+        return self._comm.agreed(float(np.abs(one - other).sum()))
 
     def _survey(self) -> float:
         """The shortest crossing time that the potential will bring, or inf if it ignores the time."""
@@ -215,12 +222,12 @@ class Stepping:
             potential = self._potential(time, mass)
             changes |= not np.array_equal(potential, first)
             crossing = min(crossing, self._crossing_time(mass, potential))
-        return crossing if changes else math.inf
+        return self._comm.agreed(crossing if changes else math.inf)
 
     def _energy(self, time: float, mass: Array, near: Outcome) -> float:
         with self._comm.agreeing():
             energy = self._own.frozen(time, mass).value(mass) + near.transport_energy(mass)
-        return self._comm.total(energy)
+        return self._comm.agreed(self._comm.total(energy))
 
     def _potential(self, time: float, mass: Array) -> Array:
         """The first variation of all that drives a drift."""

@@ -1,12 +1,13 @@
 """What all results share: convergence, the record of the problem, and storage."""
 
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from wadmm.errors import InputError, NotConverged
-from wadmm.files.atomic import PathLike
+from wadmm.files.atomic import PathLike, check_ending
 from wadmm.files.hdf5 import Tree, read_tree, write_tree
 from wadmm.runtime.world import is_root
 from wadmm.spaces.cloud import Cloud
@@ -42,7 +43,12 @@ class Result:
         Result.kinds[cls.__name__] = cls
 
     def save(self, path: PathLike) -> None:
-        """Write the result as HDF5, whole or not at all. Under ``mpirun`` only the root writes."""
+        """Write the result as HDF5, whole or not at all. Under ``mpirun`` only the root writes.
+
+        Raises:
+            InputError: if the path has an ending, and it is not ``.h5`` or ``.hdf5``.
+        """
+        check_result_name(path)
         if self.writes:
             stored = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("stored", True)}
             write_tree(path, stored | {"kind": type(self).__name__, "space": self.space.record()})
@@ -58,6 +64,12 @@ class Result:
         return self
 
 
+def check_result_name(path: PathLike) -> None:
+    """Refuse to write HDF5 under the ending of another format."""
+    if Path(path).suffix:
+        check_ending(path, RESULT_ENDINGS)
+
+
 def load(path: PathLike) -> Any:
     """Read a result that `save` wrote. Very large arrays stay on disk, and are read-only."""
     tree = read_tree(path, _MAPPED_FROM)
@@ -69,14 +81,21 @@ def load(path: PathLike) -> Any:
         raise InputError(f"{path} does not hold a whole result: {error} is missing") from error
 
 
-def abridged(record: Tree, budget: float) -> Tree:
-    """A copy of a functional's record, in which arrays of more than ``budget`` bytes leave only a shape."""
+def abridged(record: Tree, budget: float, keep_inputs: bool) -> Tree:
+    """What a result keeps of a functional's record.
+
+    The user's data are left out unless ``keep_inputs``, and so are arrays of more than ``budget`` bytes. An
+    array leaves its shape, and a potential its obstacles, which the result's empty cells show in any case.
+    """
     kept: Tree = {}
+    private = () if keep_inputs else record.get("private", ())
     for name, value in record.items():
         if not isinstance(value, np.ndarray):
-            kept[name] = value
-        elif value.nbytes <= budget:
+            kept |= {} if name in ("private", *private) else {name: value}
+        elif value.nbytes <= budget and name not in private:
             kept[name] = value.copy()
         else:
             kept[f"{name}_shape"] = np.array(value.shape)
+            if name == "V" and np.isinf(value).any():
+                kept["obstacles"] = np.isinf(value)
     return kept

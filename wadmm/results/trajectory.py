@@ -1,6 +1,5 @@
 """The result of a flow, and the recording of its snapshots."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wadmm.checks import Array
-from wadmm.errors import InputError
+from wadmm.errors import InputError, StorageError
 from wadmm.files.atomic import PathLike, writable
-from wadmm.files.hdf5 import GrowingFile, Tree
-from wadmm.results.result import load
+from wadmm.files.hdf5 import GrowingFile, Tree, opened
+from wadmm.results.result import check_result_name, load
 from wadmm.results.solution import Measured
 from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
@@ -34,6 +33,8 @@ class Trajectory(Measured):
     iterations: int
     source: Path | None = field(default=None, metadata={"stored": False})
     """The file that it was streamed to."""
+    run: int | None = field(default=None, metadata={"stored": False})
+    """What marks that file as this trajectory's."""
 
     def __post_init__(self) -> None:
         taken = np.count_nonzero(
@@ -49,7 +50,9 @@ class Trajectory(Measured):
         )
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return super().__reduce_ex__(protocol) if self.source is None else (_streamed, (self.source,))
+        return (
+            super().__reduce_ex__(protocol) if self.source is None else (_streamed, (self.source, self.run))
+        )
 
     @property
     def density(self) -> Any:
@@ -60,8 +63,11 @@ class Trajectory(Measured):
         )
 
     def save(self, path: PathLike) -> None:
-        if self.source is None or Path(path).resolve() != self.source:  # it is there already
-            super().save(path)
+        if Path(path).resolve() == self.source:
+            with suppress(InputError), opened(path) as file:
+                if file.attrs.get("run") == self.run:  # it is there already
+                    return
+        super().save(path)
 
     def summary(self) -> dict[str, Any]:
         last = {"time": float(self.times[-1]), "energy": float(self.energy[-1])} if len(self.times) else {}
@@ -112,7 +118,7 @@ class Recorder:
     def begin(self) -> None:
         with self._comm.agreeing():
             if self._file and self._comm.is_root:
-                writable(self._file.path)
+                check_result_name(writable(self._file.path))
                 tree = self._record | {"kind": "Trajectory", "space": self._record["space"].record()}
                 self._file.create(tree, "mass", self._shape)
 
@@ -132,27 +138,36 @@ class Recorder:
         with self._comm.agreeing():
             if self._file and self._comm.is_root:
                 self._file.sync()
-        held = {} if self._file else {"snapshots": self._record["mass"][: self.taken]}
+        held = {"snapshots": self._record["mass"][: self.taken]} if self._file is None else {}
+        if self._file and self._file.run is not None:
+            held["run"] = np.array(self._file.run)
         return held | {"energies": self._record["energy"][: self.taken]}
 
     def restore(self, saved: Keeper) -> bool:
         """Take back a checkpoint's snapshots. Return False if they are not to be had."""
-        state = saved.read(["energies", "snapshots"])
+        state = saved.read(["energies", "snapshots", "run"])
         taken, intact = len(state["energies"]), "snapshots" in state
         if self._file:
-            intact = False
-            if self._comm.is_root:
-                if not self._file.draft.exists() and self._file.path.is_file():  # a flow that was cut short
-                    shutil.copyfile(self._file.path, self._file.draft)
-                with suppress(InputError):
-                    streamed = load(self._file.draft)
-                    intact = np.array_equal(streamed.energy[:taken], state["energies"])
-                    intact &= streamed.space == self._record["space"]
+            with self._comm.agreeing():
+                intact = self._comm.is_root and self._reopen(self._file, state)
         if not self._comm.total(intact):
             return False
         self.taken, self._record["energy"][:taken] = taken, state["energies"]
         if not self._file:
             self._record["mass"][:taken] = state["snapshots"]
+        return True
+
+    def _reopen(self, file: GrowingFile, state: dict[str, Array]) -> bool:
+        """Find the checkpoint's own file, and drop the snapshots that it gained after the checkpoint."""
+        taken = len(state["energies"])
+        if "snapshots" in state or not file.reopen(int(state["run"]) if "run" in state else None):
+            return False
+        if not (
+            np.array_equal(file.read("times"), self._record["times"])
+            and np.array_equal(file.read("energy")[:taken], state["energies"])
+        ):
+            return False
+        file.fill("energy", taken, self._record["energy"][taken:])
         return True
 
     def finish(self, **figures: Any) -> Trajectory:
@@ -162,13 +177,16 @@ class Recorder:
         with self._comm.agreeing():
             if self._comm.is_root:
                 self._file.finish(figures)
+        run = self._comm.gather(self._file.run)[0]
         with self._comm.agreeing():
-            trajectory = _streamed(self._file.path)
+            trajectory = _streamed(self._file.path, run)
         trajectory.writer = self._comm.is_root
         return trajectory
 
 
-def _streamed(path: Path) -> Trajectory:
+def _streamed(path: Path, run: int | None) -> Trajectory:
     trajectory = load(path)
+    if getattr(trajectory, "run", "none") != run:
+        raise StorageError(f"{path} no longer holds this trajectory: another run has written there")
     trajectory.source = path
     return trajectory

@@ -1,8 +1,11 @@
 """Checkpoints: named arrays that any number of ranks can write, and any other number resume from."""
 
 import time
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike, replacing, writable
 from wadmm.files.hdf5 import Tree, creating, opened, read_member, write_members
 from wadmm.runtime.communicator import Communicator
+from wadmm.runtime.seals import Seal, leaves, packed, unpacked
+from wadmm.runtime.signatures import has_signature_of, is_signed
 
 _LEAST_INTERVAL = 1.0  # seconds
 _OVERHEAD = 0.02  # the share of the time that periodic saving may take
@@ -26,38 +31,50 @@ class Checkpoint:
     keep: bool = False
 
 
-def signature(tree: Any) -> tuple[str, list[float]]:
-    """Words and numbers that identify data. Unlike a hash, they survive another machine's rounding."""
-    if isinstance(tree, dict | list):
-        items = sorted(tree.items()) if isinstance(tree, dict) else list(enumerate(tree))
-        parts = [(key, signature(value)) for key, value in items]
-        return " ".join(f"{key}({words})" for key, (words, _) in parts), [
-            x for _, (_, xs) in parts for x in xs
-        ]
-    if isinstance(tree, str):
-        return tree, []
-    values = np.asarray(tree, float).ravel()
-    weights, finite = 2 + np.sin(np.arange(len(values)) ** 1.5), np.isfinite(values)
-    values = np.where(finite, values, 0)
-    size = float(weights @ np.abs(values))
-    return str(np.shape(tree)), [size, 2 * size + float(weights @ values), float(weights @ ~finite)]
+@dataclass(frozen=True)
+class Identity:
+    """What makes a problem the same one. Each part is a tree of text, numbers and arrays.
+
+    Attributes:
+        common: what every rank knows.
+        own: gives what this rank knows, under names that do not depend on the rank.
+        at: gives this rank's coefficients at a time, if they vary.
+        signed: gives what the signature in a checkpoint of 0.2.0 covers, if that is not ``common``.
+    """
+
+    common: Tree
+    own: Callable[[], Tree] = dict
+    at: Callable[[float], Any] = lambda time: None
+    signed: Callable[[], Tree] | None = None
 
 
 class Keeper:
     """One rank's part in keeping a checkpoint. Every method but `due` is collective."""
 
-    def __init__(self, comm: Communicator, path: Path, identity: Tree) -> None:
-        self._comm, self._path = comm, path
-        self._words, numbers = signature(identity)
-        self._numbers = np.array(numbers)
-        self._next = (
-            time.monotonic() + _LEAST_INTERVAL / 4
-        )  # early, so that a run that is often killed still gains
+    def __init__(self, comm: Communicator, path: Path, identity: Identity) -> None:
+        self._comm, self._path, self._identity = comm, path, identity
+        self._seals: dict[str, Seal] = {}
+        self._times: list[float] = []
         with comm.agreeing():
             found = comm.is_root and writable(path).exists()
             if found:
-                self._check()
-        self.found = bool(comm.total(found))
+                self._check_kind()
+            signed = found and is_signed(path)
+        self.found, signed = map(bool, comm.sum(np.array([found, signed], float)))
+        if signed:
+            tree = identity.signed() if identity.signed else identity.common
+            with comm.agreeing():
+                self._insist(not comm.is_root or has_signature_of(path, tree))
+        if self.found and not signed:
+            self._check_seals()
+        else:
+            self._seal(self._fixed_data)
+        self._next = time.monotonic() + _LEAST_INTERVAL / 4  # early, so that a run often killed still gains
+
+    def cover(self, times: Iterable[float]) -> None:
+        """Note that the state now depends on the coefficients at these times."""
+        self._times += (new := [float(each) for each in times])
+        self._seal(partial(self._varying_data, new))
 
     def due(self) -> bool:
         return self._comm.is_root and time.monotonic() > self._next
@@ -77,16 +94,14 @@ class Keeper:
 
     def write(self, own: dict[str, Any]) -> None:
         """Save every rank's arrays. They reach the root one at a time, so that it never holds them all."""
-        started, arriving = time.monotonic(), self._comm.collect(own.items())
+        started, seals = time.monotonic(), dict(ChainMap(*self._comm.collect([self._seals])))
+        arriving = self._comm.collect(own.items())
         with self._comm.agreeing():
             try:
                 if self._comm.is_root:
                     with replacing(self._path) as draft, creating(draft) as file:
-                        write_members(
-                            file,
-                            {"kind": "Checkpoint", "problem": np.frombuffer(self._words.encode(), np.uint8)},
-                        )
-                        write_members(file, {"signature": self._numbers, "state": {}})
+                        problem = {"seals": packed(seals), "covered": np.array(self._times)}
+                        write_members(file, {"kind": "Checkpoint", "state": {}} | problem)
                         for name, value in arriving:
                             file["state"][name] = value
             finally:
@@ -94,14 +109,35 @@ class Keeper:
                     pass
         self._next = time.monotonic() + max(_LEAST_INTERVAL, (time.monotonic() - started) / _OVERHEAD)
 
-    def _check(self) -> None:
+    def _fixed_data(self) -> Iterator[tuple[str, Any]]:
+        return leaves([self._identity.common if self._comm.is_root else None, self._identity.own()])
+
+    def _varying_data(self, times: list[float]) -> Iterator[tuple[str, Any]]:
+        return (leaf for each in times for leaf in leaves(self._identity.at(each), f"t={each!r}"))
+
+    def _seal(self, data: Callable[[], Iterator[tuple[str, Any]]]) -> None:
+        with self._comm.agreeing():
+            self._seals |= {name: Seal.of(values) for name, values in data()}
+
+    def _check_seals(self) -> None:
+        """Every datum of every rank must match its seal, and no seal may be left over."""
+        with self._comm.agreeing():
+            with opened(self._path) as file:
+                seals, self._times = unpacked(read_member(file["seals"])), file["covered"][...].tolist()
+            for name, values in chain(self._fixed_data(), self._varying_data(self._times)):
+                self._insist(name in seals and seals[name].matches(values))
+                self._seals[name] = seals[name]
+        self._insist(self._comm.total(len(self._seals)) == len(seals))
+
+    def _check_kind(self) -> None:
         with opened(self._path) as file:
             if file.attrs.get("kind") != "Checkpoint":
                 raise InputError(
                     f"checkpoint {self._path} exists, and is not a checkpoint: choose another name"
                 )
-            same = file["problem"][...].tobytes().decode() == self._words
-            if not (same and np.allclose(file["signature"][...], self._numbers, rtol=1e-11, atol=0)):
-                raise InputError(
-                    f"checkpoint {self._path} belongs to a different problem: remove it, or use another"
-                )
+
+    def _insist(self, same: bool) -> None:
+        if not same:
+            raise InputError(
+                f"checkpoint {self._path} belongs to a different problem: remove it, or use another"
+            )

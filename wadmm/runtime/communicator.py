@@ -40,6 +40,14 @@ class Communicator:
         """Give every rank the root's values."""
         return buffer
 
+    def agreed(self, value: T) -> T:
+        """The root's number or truth value.
+
+        Ranks on different processors round differently, so a value that they all compute is not the same
+        on all. Whatever decides if a collective is reached must come from here, or from an allreduce.
+        """
+        return value
+
     def gather(self, item: T) -> list[T]:
         """Give every rank the item of every rank. It pickles, so keep it out of loops."""
         return [item]

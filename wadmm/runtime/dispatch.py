@@ -16,7 +16,7 @@ from wadmm.runtime.communicator import ALONE
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.placement import place
 from wadmm.runtime.pool import Job, Pool, Rehearsal
-from wadmm.runtime.threads import limited_to
+from wadmm.runtime.threads import limited_to, within_quota
 from wadmm.runtime.watching import Callback, Progress, Watcher
 from wadmm.runtime.world import failing_together, mpi, world_place
 
@@ -76,10 +76,11 @@ class Venue:
         with closing(Watcher(self.progress, self.callback)) as watcher:
             if comm := self._launched():
                 with limited_to(comm.threads), failing_together(comm):
-                    return job(Driver(comm, watcher, checkpoint), shares(comm.size)[comm.rank])
+                    return Driver(comm, watcher, checkpoint).perform(job, shares(comm.size)[comm.rank])
             if isinstance(self.ranks, Pool):
                 return self.ranks.run(job, shares(self.ranks.size), watcher, checkpoint)
             if self.ranks is None or self.ranks == 1:
-                return job(Driver(ALONE, watcher, checkpoint), shares(1)[0])
+                with within_quota():
+                    return Driver(ALONE, watcher, checkpoint).perform(job, shares(1)[0])
             with Pool(self.ranks) as pool:
                 return pool.run(job, shares(pool.size), watcher, checkpoint)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from wadmm.checks import Array
-from wadmm.files.hdf5 import Tree
+from wadmm.files.journal import Entry, check_places, enter, journal
 from wadmm.runtime import signals
-from wadmm.runtime.checkpoints import Keeper
+from wadmm.runtime.checkpoints import Identity, Keeper
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.watching import State, Watcher
+
+T = TypeVar("T")
 
 _CARRY_ON, _STOP, _SEND_COPIES = 0.0, 1.0, 2.0
 
@@ -54,9 +56,16 @@ class Driver:
         self._calls_back = bool(comm.broadcast(np.array([float(watcher.calls_back)]))[0])
         self._keeper: Keeper | None = None
         self._main: Resumable | None = None
+        self._read: list[Entry] = []
 
-    def resume(self, identity: Callable[[], Tree]) -> Keeper | None:
-        """Begin to keep checkpoints of this problem, if asked to. Return one that exists already."""
+    def perform(self, job: Callable[["Driver", Any], T], share: Any) -> T:
+        """Run a job, and keep a journal of the inputs that it reads."""
+        with journal() as self._read:
+            return job(self, share)
+
+    def resume(self, identity: Callable[[], Identity]) -> Keeper | None:
+        """Call it once the inputs are read. Begin to keep checkpoints, and return one that exists already."""
+        self._compare_inputs()
         if self.checkpoint is None:
             return None
         self._keeper = Keeper(self.comm, self.checkpoint, identity())
@@ -79,9 +88,21 @@ class Driver:
             iteration.step()
             self._attend()
 
+    def cover(self, *times: float) -> None:
+        """Tell the checkpoint that the state now depends on varying coefficients at these times."""
+        if self._keeper:
+            self._keeper.cover(times)
+
     def save(self) -> None:
         if self._keeper and self._main:
             self._keeper.write(self._main.stored())
+
+    def _compare_inputs(self) -> None:
+        """Tell every rank what the others have read, and check that it all lies in one place."""
+        parts = self.comm.gather(self._read.copy())
+        enter(entry for rank, part in enumerate(parts) if rank != self.comm.rank for entry in part)
+        with self.comm.agreeing():
+            check_places(self._read if self.comm.is_root else ())
 
     def _attend(self) -> None:
         """Save if it is time, or if any rank has had a signal, and stop if the signal says so."""

@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 
 from wadmm.errors import LaunchError
-from wadmm.runtime.threads import THREAD_VARIABLES, chosen_threads, usable_cores
-from wadmm.runtime.world import INSTALL_ADVICE, SIZE_VARIABLES
+from wadmm.runtime import marks
+from wadmm.runtime.threads import THREAD_VARIABLES, allowed_cores, chosen_threads
+from wadmm.runtime.world import INSTALL_ADVICE
 
 _DEFAULTS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -20,6 +23,18 @@ _DEFAULTS = {
     "PRTE_MCA_hwloc_default_binding_policy": "none",
     "PYTHONUNBUFFERED": "1",
 }
+_ON_THIS_MACHINE = {
+    "HYDRA_LAUNCHER": "fork",
+    "HYDRA_BOOTSTRAP": "fork",
+    "HYDRA_RMK": "user",
+    "I_MPI_HYDRA_BOOTSTRAP": "fork",
+    "OMPI_MCA_plm": "^slurm,tm,lsf",
+    "OMPI_MCA_ras": "^slurm,tm,lsf,gridengine",
+    "PRTE_MCA_plm": "^slurm,tm,lsf",
+    "PRTE_MCA_ras": "^slurm,pbs,lsf,gridengine",
+}
+"""Inside a job, mpiexec would ask the scheduler to start the ranks, and wait for its caller's CPUs."""
+_SCHEDULER_OPTIONS = ("HYDRA_LAUNCHER_", "HYDRA_BOOTSTRAP_", "I_MPI_HYDRA_BOOTSTRAP_", "I_MPI_PMI")
 
 
 def find_launcher() -> str:
@@ -38,13 +53,14 @@ def launch_command(ranks: int) -> list[str]:
 
 def launch_environment() -> dict[str, str]:
     """This environment, without the marks of an enclosing launch, and fit for any number of ranks."""
-    inherited = ("PMI_", "PMIX_", *SIZE_VARIABLES)
-    return _DEFAULTS | {name: value for name, value in os.environ.items() if not name.startswith(inherited)}
+    foreign = marks.PREFIXES + _SCHEDULER_OPTIONS
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    return _DEFAULTS | kept | _ON_THIS_MACHINE
 
 
 def start(ranks: int, *arguments: str) -> subprocess.Popen[bytes]:
     """Start ranks in a session of their own, so that Ctrl-C reaches only their owner."""
-    threads = chosen_threads() or max(1, len(usable_cores()) // ranks)
+    threads = chosen_threads() or max(1, allowed_cores() // ranks)
     return subprocess.Popen(
         [*launch_command(ranks), *arguments],
         env=dict.fromkeys(THREAD_VARIABLES, str(threads)) | launch_environment(),
@@ -55,9 +71,10 @@ def start(ranks: int, *arguments: str) -> subprocess.Popen[bytes]:
 
 def reap(launcher: subprocess.Popen[bytes], patience: float = 2.0) -> None:
     """Wait for a launcher to end, then insist. Killing it outright could leave its ranks behind."""
-    for insist in (launcher.terminate, launcher.kill):
+    for number in (signal.SIGTERM, signal.SIGKILL):
         try:
             launcher.wait(patience)
         except subprocess.TimeoutExpired:
-            insist()
+            with suppress(ProcessLookupError):
+                os.killpg(launcher.pid, number)  # the session that `start` made
     launcher.wait()

@@ -1,21 +1,28 @@
 """The communicator over MPI. Importing this module initialises MPI."""
 
 import os
+import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from mpi4py import MPI
+from mpi4py.util import pkl5
 
 from wadmm.checks import Array
 from wadmm.errors import InputError, StorageError
 from wadmm.runtime.communicator import Communicator
+from wadmm.runtime.quotas import cpu_quota
 from wadmm.runtime.threads import usable_cores
 
 T = TypeVar("T")
+
+MOST_BYTES = 2**30
+"""Of one message. Before MPI 4, counts and offsets are 32-bit integers."""
 
 
 class MpiCommunicator(Communicator):
@@ -25,11 +32,16 @@ class MpiCommunicator(Communicator):
         self._comm = comm.Dup()
         self.rank, self.size = comm.rank, comm.size
         node = self._comm.Split_type(MPI.COMM_TYPE_SHARED)
-        own = usable_cores()
-        rivals = sum(not own.isdisjoint(cores) for cores in node.allgather(own))
+        own, quota = usable_cores(), cpu_quota()
+        neighbours = node.allgather((own, quota))
         node.Free()
-        self.threads = max(1, len(own) // rivals)
-        self._crowded = self._comm.allreduce(rivals > len(own), MPI.LOR)
+        share = min(
+            len(own) / sum(not own.isdisjoint(cores) for cores, _ in neighbours),
+            quota.cores / sum(theirs == quota for _, theirs in neighbours),
+        )
+        self.threads = max(1, int(share))
+        self._crowded = self._comm.allreduce(share < 1, MPI.LOR)
+        self._pickling = pkl5.Intracomm(self._comm)
 
     def sum(self, buffer: Array) -> Array:
         return self._allreduce(buffer, MPI.SUM)
@@ -38,24 +50,32 @@ class MpiCommunicator(Communicator):
         return self._allreduce(buffer, MPI.MAX)
 
     def broadcast(self, buffer: Array) -> Array:
-        if self._crowded:
-            _yield_until(self._comm.Ibcast(buffer))
-        else:
-            self._comm.Bcast(buffer)
+        for piece in _pieces(buffer):
+            if self._crowded:
+                _yield_until(self._comm.Ibcast(piece))
+            else:
+                self._comm.Bcast(piece)
         return buffer
 
+    def agreed(self, value: T) -> T:
+        kind = cast("Callable[[float], T]", type(value))
+        return kind(self.broadcast(np.array([value], np.float64))[0])
+
     def gather(self, item: T) -> list[T]:
-        _yield_until(self._comm.Ibarrier())
-        return self._comm.allgather(item)
+        pickled = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
+        if self.total(len(pickled)) < MOST_BYTES:
+            return [pickle.loads(each) for each in self._comm.allgather(pickled)]
+        del pickled
+        return self._pickling.allgather(item)  # it has no limit, but takes a round for each rank
 
     def collect(self, items: Iterable[T]) -> Iterator[T]:
         if self.is_root:
             yield from items
             for rank in range(1, self.size):
-                yield from iter(partial(self._comm.recv, source=rank), None)
+                yield from iter(partial(self._pickling.recv, source=rank), None)
         else:
             for item in (*items, None):
-                self._comm.send(item, 0)
+                self._pickling.send(item, 0)
 
     @contextmanager
     def agreeing(self) -> Iterator[None]:
@@ -69,11 +89,18 @@ class MpiCommunicator(Communicator):
             raise met if met and first == self.rank else theirs
 
     def _allreduce(self, buffer: Array, operation: MPI.Op) -> Array:
-        if self._crowded:
-            _yield_until(self._comm.Iallreduce(MPI.IN_PLACE, buffer, operation))
-        else:
-            self._comm.Allreduce(MPI.IN_PLACE, buffer, operation)
+        for piece in _pieces(buffer):
+            if self._crowded:
+                _yield_until(self._comm.Iallreduce(MPI.IN_PLACE, piece, operation))
+            else:
+                self._comm.Allreduce(MPI.IN_PLACE, piece, operation)
         return buffer
+
+
+def _pieces(buffer: Array) -> list[Array]:
+    if buffer.nbytes <= MOST_BYTES:
+        return [buffer]
+    return np.array_split(buffer.ravel("K"), -(-buffer.nbytes // MOST_BYTES))
 
 
 def _yield_until(request: MPI.Request) -> None:

@@ -17,6 +17,7 @@ from typing import Any, Self, TypeVar
 
 from wadmm import checks
 from wadmm.errors import InputError, LaunchError, RankError
+from wadmm.files.journal import enter
 from wadmm.runtime import launcher, signals
 from wadmm.runtime.driver import Driver
 from wadmm.runtime.watching import Watcher
@@ -64,10 +65,11 @@ class Pool:
         orders = [pickle.dumps((context, _pack((job, share)))) for share in shares]
         with self._busy:
             try:
-                kind, outcome = self._running().run(orders, watcher)
+                kind, (outcome, read) = self._running().run(orders, watcher)
             except BaseException:
                 self.close()
                 raise
+        enter(read)
         if kind == "error":
             raise outcome
         return outcome
@@ -139,11 +141,11 @@ class _Ranks:
             kind, content = self._receive()
             if kind != "state":
                 self._idle += names
-                if (
-                    self._heard
-                ):  # the signal is still owed its effect here, and may yet be pending on the root
+                if self._heard:  # the signal is still owed its effect here, and may be pending on the root
                     signals.pending.append(self._heard)
                     self.close()
+                    if isinstance(content[0], signals.Interrupted):
+                        content[0].args = (self._heard,)
                 return kind, content
             state, done = content
             stop = watcher.see(state, done, self._fetch_copies)

@@ -15,6 +15,7 @@ import cloudpickle
 import zmq
 
 from wadmm.errors import AGREED, LaunchError
+from wadmm.files.journal import journal
 from wadmm.runtime import signals
 from wadmm.runtime.communicator import Communicator
 from wadmm.runtime.driver import Driver
@@ -66,12 +67,16 @@ def serve_one(line: Line, comm: Communicator) -> bool:
     importlib.invalidate_caches()
     job, share = pickle.loads(work)
     del order, work
-    try:
-        outcome = "result", job(Driver(comm, Relay(line, progress, calls_back), checkpoint), share)
-    except (*AGREED, signals.Interrupted) as error:
-        outcome = "error", error
+    with journal() as read:
+        try:
+            kind, outcome = (
+                "result",
+                Driver(comm, Relay(line, progress, calls_back), checkpoint).perform(job, share),
+            )
+        except (*AGREED, signals.Interrupted) as error:
+            kind, outcome = "error", error
     if comm.is_root:
-        line.send(*outcome)
+        line.send(kind, (outcome, read))
     return True
 
 

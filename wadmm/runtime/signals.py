@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-SAVE = signal.SIGUSR1
+SAVE = getattr(signal, "SIGUSR1", -1)  # Windows has neither of the user's signals
 SAVE_AND_STOP = (signal.SIGTERM, signal.SIGINT)
-PASSED_ON_STOP = signal.SIGUSR2
+PASSED_ON_STOP = getattr(signal, "SIGUSR2", -2)
 """What a pool's owner sends to its root rank in place of those."""
 
 pending: list[int] = []
@@ -30,7 +30,7 @@ def note(numbers: Iterable[int]) -> dict[int, Any]:
         interrupted |= number == signal.SIGINT
         pending.append(number)
 
-    return {number: signal.signal(number, handler) for number in numbers}
+    return {number: signal.signal(number, handler) for number in numbers if number > 0}
 
 
 def take() -> int:

@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, lru_cache
 from typing import Any
+
+from wadmm.runtime.quotas import cpu_quota
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -18,6 +20,11 @@ def usable_cores() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
+def allowed_cores() -> int:
+    """How many cores this process can keep busy, under any quota."""
+    return max(1, int(min(len(usable_cores()), cpu_quota().cores)))
+
+
 def chosen_threads() -> int | None:
     """The number of threads that the environment asks for, if it does."""
     values = (os.environ.get(name, "").split(",")[0] for name in THREAD_VARIABLES)
@@ -26,7 +33,7 @@ def chosen_threads() -> int | None:
 
 def thread_count() -> int:
     """How many threads this process should compute on."""
-    return chosen_threads() or _limit or len(usable_cores())
+    return chosen_threads() or _limit or allowed_cores()
 
 
 def blas_limited_to(threads: int) -> AbstractContextManager[object]:
@@ -51,6 +58,11 @@ def limited_to(threads: int) -> Iterator[None]:
             yield
     finally:
         _limit = before
+
+
+def within_quota() -> AbstractContextManager[None]:
+    """BLAS starts a thread for each core that it sees, and the kernel then stalls them all."""
+    return limited_to(thread_count()) if allowed_cores() < len(usable_cores()) else nullcontext()
 
 
 @cache

@@ -6,21 +6,17 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from types import ModuleType, TracebackType
 
 from wadmm.errors import AGREED, LaunchError
+from wadmm.runtime import marks
 from wadmm.runtime.communicator import ALONE, Communicator
 from wadmm.runtime.signals import Interrupted
 
-SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 INSTALL_ADVICE = "Load your site's MPI, or install wadmm with its [mpich] extra."
-
-
-def announced_size() -> int:
-    """How many ranks the launcher says that it started; 1 without a launcher."""
-    values = (os.environ.get(name, "") for name in SIZE_VARIABLES)
-    return max((int(value) for value in values if value.isdigit()), default=1)
+JOINING_ADVICE = "To make them the ranks of one run, use `srun --mpi=pmi2`, or `--mpi=pmix` for Open MPI."
 
 
 def mpi() -> ModuleType:
@@ -34,17 +30,37 @@ def mpi() -> ModuleType:
 
 def world_place() -> tuple[int, int]:
     """This process's rank, and the number of ranks. Without a launcher, MPI is never loaded."""
-    announced = announced_size()
-    if announced == 1 and "PMIX_RANK" not in os.environ and "mpi4py.MPI" not in sys.modules:
+    if marks.is_bystander() or not (marks.may_have_peers() or "mpi4py.MPI" in sys.modules):
         return 0, 1
+    if not marks.announced_size() and marks.slurm_tasks() > 1:
+        return _place_under_srun()
     rank, size = mpi().world_place()
-    if size == 1 < announced:
+    if size == 1 < (announced := marks.announced_size()):
         raise LaunchError(
             f"the launcher started {announced} processes, but {mpi().library()} sees each one alone, so the "
             "launcher belongs to another MPI. Use the mpiexec that `wadmm doctor` names, or "
-            "`srun --mpi=pmi2` under Slurm. To use a site's own MPI, run `pip uninstall mpich`."
+            "`srun --mpi=pmi2` under Slurm. To use a site's own MPI, run `pip uninstall mpich`. To have "
+            f"each process solve alone, set {marks.ALONE_VARIABLE}=1."
         )
     return rank, size
+
+
+@cache
+def _place_under_srun() -> tuple[int, int]:
+    """Tasks that were offered no MPI are a farm. A site's own MPI may still find them by other means."""
+    with suppress(LaunchError):
+        if (place := mpi().world_place())[1] > 1:
+            return place
+    if os.environ.get("SLURM_PROCID", "0") == "0":
+        notice = f"srun started {marks.slurm_tasks()} tasks without MPI, so each solves alone."
+        print(f"wadmm: {notice} {JOINING_ADVICE}", file=sys.stderr)
+    return 0, 1
+
+
+def check_joined(reason: str) -> None:
+    """Refuse to go on alone among the tasks of a farm."""
+    if world_place()[1] == 1 < marks.slurm_tasks() and not (marks.is_bystander() or marks.announced_size()):
+        raise LaunchError(f"{reason}, but srun started its tasks without MPI. {JOINING_ADVICE}")
 
 
 def everyone() -> Communicator:
@@ -88,14 +104,15 @@ def failing_together(comm: Communicator) -> Iterator[None]:
 
 def guard_script() -> None:
     """Under a launcher, make an exception that ends the script on one rank end it on all."""
-    if announced_size() == 1:
+    marks.claim()
+    if marks.is_bystander() or not marks.may_have_peers():
         return
     usual = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        if isinstance(error, LaunchError):
-            usual(kind, error, trace)
-        else:
-            end_all_ranks(error)
+        with suppress(LaunchError):
+            if not isinstance(error, LaunchError) and world_place()[1] > 1:
+                end_all_ranks(error)
+        usual(kind, error, trace)
 
     sys.excepthook = hook

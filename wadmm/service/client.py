@@ -9,7 +9,7 @@ from typing import Any, Self
 from wadmm.checks import Array
 from wadmm.errors import InputError, NotConverged, ServiceError
 from wadmm.files.atomic import PathLike, replacing
-from wadmm.results.result import load
+from wadmm.results.result import check_result_name, load
 from wadmm.runtime.watching import State, Watcher
 from wadmm.service import protocol
 from wadmm.service.protocol import Header
@@ -89,6 +89,7 @@ class Client:
 
     def fetch(self, job: str, path: PathLike) -> None:
         """Copy an ended job's result file to ``path``."""
+        check_result_name(path)
         with replacing(path) as draft:
             self._download(job, draft)
 

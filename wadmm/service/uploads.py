@@ -1,6 +1,7 @@
 """A problem on the wire: its document, with an array in place of each file."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from wadmm.checks import Array
 from wadmm.errors import InputError
-from wadmm.files.arrays import Raster, read_array, read_records
+from wadmm.files.frames import Frame
+from wadmm.files.raster import Raster
 from wadmm.service.protocol import check_size
-from wadmm.spaces.fields import Lazy
+from wadmm.spaces.fields import Lazy, loaded
 from wadmm.spec.problem import Problem
 from wadmm.spec.schema import Document, at
+from wadmm.spec.sources import field
 
 MOST_CELLS = 2**24
 MOST_SUMMANDS = 10_000
@@ -21,39 +24,37 @@ MOST_VALUES = 2**30
 
 
 def packed(problem: Problem) -> tuple[Document, list[Array]]:
-    """Read the files that a problem names."""
+    """Read the files that a problem names. Of a table of records, only the columns in use are sent."""
     arrays: list[Array] = []
 
-    def pack(value: Any, invert: bool = False, named: bool = False) -> Any:
-        if isinstance(value, dict):
-            invert = value.get("invert", invert)
-            return {
-                key: pack(member, invert, named or key in ("learn", "trajectories"))
-                for key, member in value.items()
-                if key != "invert"
-            }
+    def pack(value: Any, key: str = "") -> Any:
         if isinstance(value, list):
-            return [pack(member, invert, named) for member in value]
-        if not isinstance(value, Path):
+            return [pack(member, key) for member in value]
+        if not isinstance(value, dict):
             return value
-        values, *layout = read_records(value) if named else read_array(value, invert)
-        if not values.size:
-            raise InputError(f"{value} holds no values")
-        with np.errstate(all="ignore"):
-            arrays.append(
-                next(
-                    cast
-                    for kind in ("u1", "<f4", "<f8")
-                    if np.array_equal(cast := values.astype(kind), values, kind != "u1")
-                )
-            )
+        if not isinstance(path := value.get("file"), Path):
+            return {name: pack(member, name) for name, member in value.items()}
+        source, shape = field(value, key, None), getattr(problem.space, "shape", None)
+        raster = value.get("records") or loaded(key, source, shape, points=key == "points")
+        if not raster.values.size:
+            raise InputError(f"{path} holds no values")
+        arrays.append(_narrowed(raster.values))
         check_size(0, sum(array.nbytes for array in arrays))
-        return {"array": len(arrays) - 1, "name": value.name} | dict(
-            zip(Raster._fields[1:], layout, strict=True)
-        )
+        frame = raster.frame and {
+            name: np.asarray(part).tolist() for name, part in raster.frame.record().items()
+        }
+        described = {"frame": frame, "columns": raster.columns, "masked": raster.masked}
+        return {"file": {"array": len(arrays) - 1, "name": path.name} | described}
 
     with at(problem.name):
         return pack(problem.document), arrays
+
+
+def _narrowed(values: Array) -> Array:
+    """In the smallest type on the wire that holds them exactly."""
+    with np.errstate(all="ignore"):
+        casts = (values.astype(kind) for kind in ("u1", "<f4", "<f8"))
+        return next(cast for cast in casts if np.array_equal(cast, values, equal_nan=True))
 
 
 def _fits(columns: Any, values: Array) -> bool:
@@ -68,6 +69,22 @@ def _fits(columns: Any, values: Array) -> bool:
     )
 
 
+def _raster(values: Array, described: dict[Any, Any], name: str) -> Raster:
+    """Stored jobs may have a ``spacing`` and NIfTI's letters for the ``orientation``, in place of a frame."""
+    frame = described.get("frame") and Frame.recorded(described["frame"], values.ndim)
+    raster = Raster(values, frame or None, (), described.get("columns"), bool(described.get("masked")))
+    raster = raster.spaced(described.get("spacing"), name)
+    if raster.frame and re.fullmatch("[LRPAIS]{3}", letters := str(described.get("orientation"))):
+        affine = np.diag([0.0, 0, 0, 1])
+        for column, (letter, step) in enumerate(
+            zip(letters, np.append(raster.frame.spacing, [1, 1]), strict=False)
+        ):
+            axis, forwards = divmod("LRPAIS".index(letter), 2)
+            affine[axis, column] = step if forwards else -step
+        raster = raster._replace(frame=Frame(raster.frame.spacing, affine=affine))
+    return raster
+
+
 def _uploaded(name: str, raster: Raster) -> Raster:
     return raster
 
@@ -78,15 +95,8 @@ def unpacked(document: Any, arrays: list[Array], name: str) -> Problem:
     def locate(reference: Any) -> list[Lazy]:
         match reference:
             case {"array": int(index), "name": str(file), **rest} if 0 <= index < len(arrays):
-                columns: Any
-                spacing, orientation, columns = map(rest.get, Raster._fields[1:])
-                if (
-                    isinstance(spacing, list | None)
-                    and isinstance(orientation, str | None)
-                    and _fits(columns, arrays[index])
-                ):
-                    raster = Raster(arrays[index], None, orientation, columns).spaced(spacing, file)
-                    return [Lazy(_uploaded, file, raster)]
+                if _fits(rest.get("columns"), arrays[index]):
+                    return [Lazy(_uploaded, file, _raster(arrays[index], rest, file))]
         raise InputError("the service reads no files of its own: they must be uploaded with the problem")
 
     problem = Problem(document, name, locate)

@@ -9,7 +9,7 @@ from wadmm.bridges.steer import steer
 from wadmm.checks import Array
 from wadmm.errors import InputError
 from wadmm.learn.sde import fit_sde
-from wadmm.learn.trajectories import Trajectories, from_tables
+from wadmm.learn.trajectories import Trajectories, from_tables, wanted_columns
 from wadmm.problems.propagate import propagate
 from wadmm.runtime.pool import Rehearsal
 from wadmm.spaces.fields import file_of, tabulate
@@ -31,9 +31,11 @@ def posed(kind: str, table: Document, space: Any) -> "partial[Any]":
             raise InputError(
                 "trajectories needs states and inputs, and takes the place of drift and diffusion"
             )
-        tables = [(_name(each), records(each, "trajectories")) for each in table["trajectories"]]
-        names = [list(map(str, table[key])) for key in ("states", "inputs")]
-        data = from_tables(tables, names[0], names[1], table.get("time", "t"), table.get("run"))
+        states, controls = (list(map(str, table[key])) for key in ("states", "inputs"))
+        names = states, controls, table.get("time", "t"), table.get("run")
+        wanted = wanted_columns(*names)
+        tables = [(_name(each), records(each, "trajectories", wanted)) for each in table["trajectories"]]
+        data = from_tables(tables, *names)
         return partial(_steer_learnt, data, space=space, **arguments)
     if kind == "steer" and not {"drift", "diffusion", "controls"} <= table.keys():
         raise InputError("give drift, diffusion and controls, or else trajectories")

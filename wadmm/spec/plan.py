@@ -8,7 +8,9 @@ from wadmm.bridges.endpoints import end_masses
 from wadmm.consensus.acceleration import history_depth
 from wadmm.consensus.support import Support
 from wadmm.dynamics.torus import Torus
-from wadmm.problems.barycenter import pixel_grid
+from wadmm.files.journal import check_places, journal
+from wadmm.problems.barycenter import apply_mask, pixel_grid
+from wadmm.problems.flow import admitted_start
 from wadmm.problems.minimising import tabulated
 from wadmm.problems.propagate import coefficients
 from wadmm.runtime.communicator import ALONE
@@ -36,22 +38,26 @@ def plan(problem: Problem, ranks: int) -> list[dict[str, Any]]:
             _row(rank, 1.5 * part.size, [f"the risk of {len(part)} rows"]) for rank, part in enumerate(parts)
         ]
     if problem.kind in SOLVERS:
-        with at(problem.name):
-            return _dynamic_plan(problem, ranks)
+        with at(problem.name), journal() as read:
+            rows = _dynamic_plan(problem, ranks)
+            check_places(read)
+        return rows
     shares, space, caps = problem.shares(ranks), problem.space, []
     first: dict[int, Any] = {-1: problem.summands[0]}
     held: dict[int, tuple[str, int, int, int]] = {}
-    with at(problem.name):
+    inside = problem.mask
+    with at(problem.name), journal() as read:
         for index, summand in (item for share in shares for item in share.items()):
             if summand is None:
                 held[index] = "time step", 0, 1, 0
                 continue
             own: dict[int, Any] = {index: summand}
             if problem.space is None:
-                space = pixel_grid(ALONE, both := first | own)
+                space, _ = pixel_grid(ALONE, both := first | own)
                 first, own = {-1: both[-1]}, {index: both[index]}
             assert space is not None
-            terms = tabulated(Driver(ALONE, Watcher()), own, space, "summands")[index]
+            inside = apply_mask(inside, own, space)
+            terms = tabulated(Driver(ALONE, Watcher()), own, space, "summands", keep_inputs=True)[index]
             name = " + ".join(record.get("file", record["kind"]) for record in terms.records)
             tables = sum(matrix.size for matrix, _ in terms.likelihoods)
             tables += sum(
@@ -60,9 +66,12 @@ def plan(problem: Problem, ranks: int) -> list[dict[str, Any]]:
             held[index] = name, not terms.is_empty, len(terms.targets), int(tables)
             caps += terms.caps
         assert space is not None
-        Support(ALONE, space, [Terms(space, caps=caps)])
-        if problem.initial is not None:
+        support = Support(ALONE, space, [Terms(space, caps=caps)])
+        if problem.kind == "flow":
+            admitted_start(problem.initial, support)
+        elif problem.initial is not None:
             cell_masses("initial", problem.initial, space)
+        check_places(read)
 
     depth, rows = (
         history_depth(space.size * (2 + sum(copy + targets for _, copy, targets, _ in held.values()))),

@@ -11,8 +11,10 @@ import numpy as np
 
 from wadmm.errors import InputError
 from wadmm.files.atomic import PathLike
+from wadmm.files.records import Wanted
 from wadmm.learn.fitting import Recipe
-from wadmm.learn.records import learn_from
+from wadmm.learn.labels import SPELLINGS
+from wadmm.learn.records import features_of, learn_from, wanted_for
 from wadmm.problems.barycenter import barycenter
 from wadmm.problems.flow import flow
 from wadmm.problems.solve import solve
@@ -20,7 +22,7 @@ from wadmm.runtime.pool import Rehearsal
 from wadmm.spaces.fields import Field
 from wadmm.spec.dynamic import SOLVERS, posed
 from wadmm.spec.formula import known
-from wadmm.spec.schema import Document, Locate, at, beside, checked
+from wadmm.spec.schema import READING, Document, Locate, at, beside, checked
 from wadmm.spec.sources import field, formula, records, space_of, times_of
 from wadmm.summands.congestion import Congestion
 from wadmm.summands.entropy import Entropy
@@ -59,6 +61,7 @@ class Problem:
     def __init__(self, raw: Any, name: str, locate: Locate) -> None:
         self.name, self.times = name, np.zeros(0)
         self.initial: Field | None = None
+        self.mask: Field | None = None
         with at(name):
             self.document = document = checked(raw, locate)
             kinds = [kind for kind in ("learn", "barycenter", "flow", *SOLVERS) if kind in document]
@@ -95,17 +98,22 @@ class Problem:
     def _pose_learning(self) -> Callable[..., Any]:
         with at("[learn]"):
             table = dict(self.document["learn"])
-            train, predict = records(table.pop("train"), "train"), table.pop("predict", None)
-            target, task = table.pop("target"), table.pop("task", None)
-            if task is not None:
-                task = known("task", task.lower(), ("classify", "regress"))
-            ignore, asked = list(map(str, table.pop("ignore", ()))), predict and records(predict, "predict")
-            return partial(learn_from, train, target, ignore, task, asked, Recipe(**table))
+            target, ignore = table.pop("target"), list(map(str, table.pop("ignore", ())))
+            task, spellings = (
+                known(key, table.pop(key).lower(), options) if key in table else None
+                for key, options in (("task", ("classify", "regress")), ("labels", SPELLINGS))
+            )
+            train = records(source := table.pop("train"), "train", wanted_for(target, ignore, task))
+            if isinstance(source["file"], Path):  # those columns were not read, and will not be uploaded
+                ignore = self.document["learn"]["ignore"] = []
+            features, predict = features_of(train, target, ignore), table.pop("predict", None)
+            asked = predict and records(predict, "predict", Wanted(features))
+            return partial(learn_from, train, target, features, task, spellings, asked, Recipe(**table))
 
     def _pose(self) -> Callable[..., Any]:
         options = dict(self.document.get("solver", {}))
         with at("[solver]"):
-            taken = ("tol", "max_iter") + ("inner",) * (self.kind not in SOLVERS)
+            taken = ("tol", "max_iter") + ("inner", "keep_inputs") * (self.kind not in SOLVERS)
             if self.kind != "solve" and (other := next((key for key in options if key not in taken), None)):
                 raise InputError(f"{other} does not apply to [{self.kind}], which takes {', '.join(taken)}")
             if "initial" in options:
@@ -118,10 +126,11 @@ class Problem:
                 return partial(posed(self.kind, table, self.space), **options)
         if self.kind == "barycenter":
             with at("[barycenter]"):
-                table = dict(self.document["barycenter"])
-                reading = {"invert": table.pop("invert", False), "spacing": table.pop("spacing", None)}
-                inputs = [field(each, "inputs", self.space, **reading) for each in table.pop("inputs")]
+                table = dict(_with_reading_shared_out(self.document["barycenter"]))
+                inputs = [field(each, "inputs", self.space) for each in table.pop("inputs")]
                 self.summands = [Transport(each) for each in inputs]
+                if "mask" in table:
+                    table["mask"] = self.mask = field(table["mask"], "mask", self.space)
             return partial(barycenter, inputs, space=self.space, **table, **options)
 
         groups: dict[Any, list[Summand]] = {}
@@ -153,3 +162,12 @@ class Problem:
             if table["kind"] == "potential"
             else Interaction(source)
         )
+
+
+def _with_reading_shared_out(table: Document) -> Document:
+    """Move [barycenter]'s options for reading into each of its files. A mask is never inverted."""
+    reading = {key: table.pop(key) for key in READING if key in table}
+    for entry in [*table["inputs"], table.get("mask")]:
+        if isinstance(entry, dict) and "file" in entry:
+            entry |= reading | ({"invert": False} if entry is table.get("mask") else {}) | entry
+    return table

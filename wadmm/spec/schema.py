@@ -9,6 +9,7 @@ from typing import Any
 
 from wadmm.errors import InputError
 from wadmm.files.arrays import is_array_file
+from wadmm.files.options import FLAGS
 from wadmm.spec.formula import known
 
 Document = dict[str, Any]
@@ -27,8 +28,9 @@ NUMBER, WHOLE, TEXT, FLAG, LIST = (
     "a number or a list",
 )
 NAMES, AXES = "a list of names", "a number, a formula or a file's name, or a list with one for each axis"
+COLUMNS = "a column's name or number, or a list of them"
 _TYPES: dict[str, tuple[type, ...]] = {
-    **{NAMES: (list,), AXES: (int, float, str, list)},
+    **{COLUMNS: (str, int, list), NAMES: (list,), AXES: (int, float, str, list)},
     **{NUMBER: (int, float), WHOLE: (int,), TEXT: (str,), FLAG: (bool,), LIST: (int, float, bool, list)},
     **{
         FIELD: (int, float, list, str, dict),
@@ -38,19 +40,26 @@ _TYPES: dict[str, tuple[type, ...]] = {
     },
 }
 
+READING = {
+    **dict.fromkeys(("encoding", "separator", "decimal", "blanks"), TEXT),
+    **dict.fromkeys(FLAGS, FLAG),
+    **{"skip": WHOLE, "channel": WHOLE, "columns": COLUMNS, "spacing": LIST},
+}
+"""The options of `File`. They go beside ``file``, or in [barycenter] for all of its files."""
+
 TABLES = {
     "space": {"bounds": LIST, "shape": LIST, "periodic": LIST, "points": FILE, "volumes": FILE, "cost": FILE}
     | {"angles": WHOLE, "order": WHOLE},
     "solver": {"tol": NUMBER, "max_iter": WHOLE, "inner": TEXT, "scheme": TEXT, "initial": FIELD}
-    | {"alpha": NUMBER, "epsilon": NUMBER, "tau": NUMBER, "inner_rounds": WHOLE},
+    | {"alpha": NUMBER, "epsilon": NUMBER, "tau": NUMBER, "inner_rounds": WHOLE, "keep_inputs": FLAG},
     "barycenter": {
         "inputs": FILES,
         "weights": LIST,
         "epsilon": NUMBER,
         "debias": TEXT,
-        "invert": FLAG,
-        "spacing": LIST,
-    },
+        "mask": FIELD,
+    }
+    | READING,
     "flow": {"initial": FIELD, "times": TIMES},
     "propagate": {"initial": FIELD, "times": TIMES, "drift": AXES, "diffusion": AXES},
     "bridge": {
@@ -76,6 +85,7 @@ TABLES = {
         "target": TEXT,
         "ignore": NAMES,
         "task": TEXT,
+        "labels": TEXT,
         "predict": FILE,
         "weighting": TEXT,
     }
@@ -214,8 +224,11 @@ def _fields(value: Any, kind: str, locate: Locate) -> list[Any]:
         value = {"file" if kind == FILE or is_array_file(value) else "formula": value}
     if not isinstance(value, dict):
         return [value]
-    if len(source := _keyed(value, ["file"] if kind == FILE else ["formula", "file"])) != 1:
-        raise InputError("give either formula or file")
-    if "formula" in source:
+    source = _keyed(value, ["file", *["formula"] * (kind != FILE), *READING])
+    if source.keys() == {"formula"}:
         return [{"formula": _value(source["formula"], TEXT, locate)}]
-    return [{"file": file} for file in locate(source["file"])]
+    if "formula" in source or "file" not in source:
+        raise InputError("give either formula or file")
+    files = locate(source.pop("file"))
+    options = _table("file", source, READING, locate)
+    return [{"file": file} | options for file in files]

@@ -9,21 +9,23 @@ from wadmm import checks
 from wadmm.checks import Array
 from wadmm.dynamics.torus import Torus
 from wadmm.errors import InputError
-from wadmm.files.arrays import Raster, read_array, read_records
+from wadmm.files.arrays import File
+from wadmm.files.raster import Raster
+from wadmm.files.records import Wanted
 from wadmm.spaces.cloud import Cloud
 from wadmm.spaces.cost import Cost
 from wadmm.spaces.fields import Field, Lazy, file_of, loaded, values_of
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.space import Space
 from wadmm.spec.formula import Formula
-from wadmm.spec.schema import Document, at
+from wadmm.spec.schema import READING, Document, at
 
 MOST_TIMES = 10**6
 
 
 def space_of(table: Document) -> Space | Torus:
     def array(key: str) -> Any:
-        return values_of(_data(table.get(key)))
+        return values_of(key, _data(table.get(key)), points=key == "points")
 
     if table.keys() == {"cost"}:
         return Cost(array("cost"))
@@ -38,10 +40,10 @@ def space_of(table: Document) -> Space | Torus:
     )
 
 
-def field(value: Any, key: str, space: Any, **reading: Any) -> Field:
+def field(value: Any, key: str, space: Any) -> Field:
     if isinstance(value, dict) and "formula" in value:
         return formula(value["formula"], key, space)
-    return _data(value, **reading)
+    return _data(value)
 
 
 def formula(text: str, key: str, space: Any, extra: tuple[str, ...] = (), inputs: int = 0) -> Formula:
@@ -60,22 +62,27 @@ def times_of(value: Any) -> Array:
     return checks.real_array("times", value)
 
 
-def records(value: Any, key: str) -> Raster:
-    source = value.get("file") if isinstance(value, dict) else None
-    table = read_records(source) if isinstance(source, Path) else loaded(source)
+def records(value: Any, key: str, wanted: Wanted) -> Raster:
+    """These columns of a table. The entry keeps them as its ``records``, which are all that is uploaded."""
+    source = _data(value) if isinstance(value, dict) and "file" in value else None
+    table = source.records(wanted) if isinstance(source, File) else loaded(key, source)
     if table is None or table.columns is None:
         raise InputError(f"{key} must be a CSV file with a header")
+    value["records"] = table
     return table
 
 
-def _data(value: Any, invert: bool = False, spacing: Any = None) -> Field:
+def _data(value: Any) -> Field:
     """A list as it is, or a file or an upload for its own rank to load."""
     if not isinstance(value, dict):
         return value
-    return Lazy(_load, file_of(value["file"]), value["file"], invert, spacing)
+    source, options = value["file"], {key: value[key] for key in READING if key in value}
+    if isinstance(source, Path):
+        return File(source, **options)
+    if applied := [key for key in options if key != "spacing" and options[key]]:
+        raise InputError(f"{applied[0]} must be applied to {file_of(source)} before it is uploaded")
+    return Lazy(_spaced, file_of(source), source, options.get("spacing"))
 
 
-def _load(name: str, source: Path | Lazy, invert: bool, spacing: Any) -> Raster:
-    if isinstance(source, Lazy) and invert:
-        raise InputError(f"{name} must be inverted before it is uploaded")
-    return (loaded(source) if isinstance(source, Lazy) else read_array(source, invert)).spaced(spacing, name)
+def _spaced(name: str, upload: Lazy, spacing: Any) -> Raster:
+    return upload.load(*upload.args).spaced(spacing, name)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wadmm import checks
-from wadmm.spaces.fields import Field, tabulate
+from wadmm.spaces.fields import Field, is_model, tabulate
 from wadmm.spaces.space import Space
 from wadmm.summands.summand import BuiltIn
 from wadmm.summands.terms import Terms
@@ -24,4 +24,5 @@ class Congestion(BuiltIn):
         cap = tabulate("cap", self.cap, space)
         checks.refuse("cap", ~(cap >= 0), "is negative or NaN")
         record = {"kind": "Congestion", "cap": self.cap if isinstance(self.cap, float) else cap}
-        return Terms(space, caps=[cap.ravel()], records=[record])
+        private = [] if is_model(self.cap) else ["cap"]
+        return Terms(space, caps=[cap.ravel()], records=[record | {"private": private}])

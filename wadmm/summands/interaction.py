@@ -26,7 +26,7 @@ class Interaction(BuiltIn):
             table = space.pair_table("U", self.U)
             potential = space.convolution(table)
         else:
-            matrix = checks.finite_array("U", values_of(self.U))
+            matrix = checks.finite_array("U", values_of("U", self.U, (space.size, space.size)))
             if matrix.shape != (space.size, space.size):
                 raise InputError(
                     f"U has shape {matrix.shape}, but a matrix must be {space.size} x {space.size}"
@@ -34,4 +34,5 @@ class Interaction(BuiltIn):
             table = (matrix + matrix.T) / 2
             potential = table.__matmul__
         smooth = Smooth(lambda mass: mass @ potential(mass) / 2, potential, quadratic=True)
-        return Terms(space, smooth=[smooth], records=[{"kind": "Interaction", "U": table}])
+        record = {"kind": "Interaction", "U": table, "private": [] if callable(self.U) else ["U"]}
+        return Terms(space, smooth=[smooth], records=[record])

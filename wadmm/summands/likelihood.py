@@ -32,7 +32,7 @@ class Likelihood(BuiltIn):
             checks.non_negative("matrix", matrix.data)
             stored = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
         else:
-            matrix = checks.non_negative("matrix", values_of(self.matrix))
+            matrix = checks.non_negative("matrix", values_of("matrix", self.matrix))
             stored = {"matrix": matrix}
         if matrix.shape[1:] not in (space.shape, (space.size,)):
             raise InputError(f"matrix has shape {matrix.shape}, but each row must cover {space.size} cells")
@@ -40,14 +40,15 @@ class Likelihood(BuiltIn):
         counts = (
             np.ones(rows)
             if self.counts is None
-            else checks.non_negative("counts", values_of(self.counts)).ravel()
+            else checks.non_negative("counts", values_of("counts", self.counts, (rows,))).ravel()
         )
         if len(counts) != rows:
             raise InputError(f"counts has {len(counts)} entries, but matrix has {rows} rows")
         matrix, seen = matrix.reshape(rows, space.size), counts > 0
         reach = matrix @ np.ones(space.size)
         checks.refuse("matrix", seen & (reach == 0), "gives an observation no chance")
-        terms = Terms(space, records=[{"kind": "Likelihood", "counts": counts} | stored])
+        stored["counts"] = counts
+        terms = Terms(space, records=[{"kind": "Likelihood", "private": list(stored)} | stored])
         if not seen.all():
             matrix, counts, reach = matrix[seen], counts[seen], reach[seen]
         if reach.min() < 1e-30:  # scaling a row only adds a constant, and an outlier's could underflow

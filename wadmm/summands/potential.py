@@ -7,7 +7,7 @@ import numpy as np
 from wadmm import checks
 from wadmm.checks import Array
 from wadmm.errors import InputError
-from wadmm.spaces.fields import Field, tabulate
+from wadmm.spaces.fields import Field, is_model, tabulate
 from wadmm.spaces.quadrature import box_means
 from wadmm.spaces.space import Function, Space, evaluate
 from wadmm.summands.summand import BuiltIn
@@ -43,12 +43,9 @@ class Potential(BuiltIn):
         checks.refuse("V", values == -np.inf, "is -inf (for a singularity, use average=True)")
         blocked = values.ravel() == np.inf
         finite = np.where(blocked, 0, values.ravel())
-        return Terms(
-            space,
-            potentials=[finite],
-            caps=[np.where(blocked, 0, np.inf)] if blocked.any() else [],
-            records=[{"kind": "Potential", "V": values}],
-        )
+        record = {"kind": "Potential", "V": values, "private": [] if is_model(self.V) else ["V"]}
+        caps = [np.where(blocked, 0, np.inf)] if blocked.any() else []
+        return Terms(space, potentials=[finite], caps=caps, records=[record])
 
 
 class VaryingPotential(BuiltIn):

@@ -34,7 +34,7 @@ class StiffProx:
         """Return log μ."""
 
         def attempt(exponent: Array) -> tuple[Array, Array, Array]:
-            mass = np.exp(log_mass := self._local(exponent, penalty))
+            mass = np.exp(log_mass := self._local(self._comm.broadcast(exponent), penalty))
             error = self._comm.sum(self._stiff.slope(mass)) - penalty * (t - exponent)
             return log_mass, mass, error - mass @ error
 
@@ -42,7 +42,7 @@ class StiffProx:
         enough = max(_REDUCTION * (mass @ np.abs(error)), 1e-14 * self._curvature)
         deepest = max(-error.min() / 10, 10 * enough)
         for _ in range(_NEWTON_STEPS):
-            if mass @ np.abs(error) <= enough and -error.min() <= deepest:
+            if self._comm.agreed(mass @ np.abs(error) <= enough and -error.min() <= deepest):
                 break
             response = self._local.response()
             step = -self._newton_direction(self._hessian(mass), response, error) / penalty
@@ -51,7 +51,8 @@ class StiffProx:
             for _ in range(30):
                 exponent = self._exponent + _bent(step, elasticity, log_mass)
                 new_log_mass, new_mass, new_error = attempt(exponent)
-                if (new_error + 0.9 * error) @ (new_mass - mass) <= 1e-28 * self._curvature:
+                slope = (new_error + 0.9 * error) @ (new_mass - mass)
+                if self._comm.agreed(slope <= 1e-28 * self._curvature):
                     break
                 step /= 2
             self._exponent, log_mass, mass, error = exponent, new_log_mass, new_mass, new_error
@@ -77,9 +78,9 @@ class StiffProx:
         size = response @ error**2
         enough = _REDUCTION**2 * size + (1e-15 * self._curvature) ** 2 * response.sum() + 1e-280
         for _ in range(_CG_STEPS):
-            if not size > enough:
+            if not self._comm.agreed(size > enough):
                 break
-            image = direction + hessian(response * direction)
+            image = direction + hessian(self._comm.broadcast(response * direction))
             image -= share @ image
             length = size / (response @ (direction * image))
             step, error = step + length * direction, error - length * image

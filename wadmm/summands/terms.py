@@ -66,9 +66,9 @@ class Terms:
     varying: list[Callable[[float, Array], Array]] = field(default_factory=list)
     """Potentials that depend on the time and the mass."""
     records: list[dict[str, Any]] = field(default_factory=list)
-    """What a result file says of each functional."""
+    """What a result says of each functional. The keys that ``private`` lists hold the user's data."""
     signatures: list[Any] = field(default_factory=list)
-    """What a checkpoint knows them by."""
+    """What a checkpoint of 0.2.0 knows them by."""
 
     def __add__(self, other: "Terms") -> "Terms":
         return Terms(self.space, *(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)[1:]))
