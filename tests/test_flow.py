@@ -273,7 +273,7 @@ def test_plots(tmp_path):
         ({"summands": wa.Congestion(1.5)}, "initial is denser than the cap"),
         (
             {"summands": wa.Potential(np.where(X > 0.1, np.inf, 0)), "initial": X > 0.5},
-            "outside the obstacles",
+            "100.0% of its mass on obstacles",
         ),
         ({"output": "absent/path.h5"}, "no folder"),
     ],

@@ -229,3 +229,17 @@ def test_deployments_give_commands_that_exist(monkeypatch):
     assert started[1][0] == Path("/var/lib", unit["StateDirectory"])
     copied = (ROOT / "deploy" / "wadmm.def").read_text().split("%files")[1].split("%")[0].split()[::2]
     assert all((ROOT / name).exists() for name in copied)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("+".join("x" * 5000), 10_000),
+        ("x" + "-x+1" * 2000, -1998),
+        ("x" + "*x/x" * 2000, 2),
+        (" or ".join(f"x>{k}" for k in range(500, 0, -1)), 1),
+    ],
+    ids=["sum", "difference", "product", "or"],
+)
+def test_a_long_flat_formula_is_not_nested(text, expected):
+    assert Formula(text, 1)(np.array([2.0])) == expected

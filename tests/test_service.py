@@ -1,10 +1,13 @@
 import json
 import random
 import shutil
+import socket
 import stat
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import psutil
 import pytest
@@ -240,9 +243,30 @@ def test_a_store_of_format_version_1_still_opens(tmp_path):
         assert client.result(job["id"]).mean == pytest.approx(17.5, abs=0.02)
 
 
-def test_tcp_admits_only_listed_keys(tmp_path, monkeypatch):
+def has_ipv6():
+    with suppress(OSError), socket.socket(socket.AF_INET6) as probe:
+        probe.bind(("::1", 0))
+        return True
+    return False
+
+
+def test_volumes_and_their_mask_keep_their_place(client):
+    affine, scans = np.diag([2.0, -2, 3, 1]), np.random.default_rng(0).random((3, 6, 5, 4))
+    for name, values in zip(("a", "b", "mask"), [*scans[:2], 1.0 * (scans[2] > 0.1)], strict=True):
+        nibabel.save(nibabel.Nifti1Image(values, affine + np.eye(4, k=3) * 40), f"{name}.nii")
+    served = client.result(client.submit({"barycenter": {"inputs": ["a.nii", "b.nii"], "mask": "mask.nii"}}))
+    direct = wa.barycenter(["a.nii", "b.nii"], mask="mask.nii")
+    assert l1(served.mass, direct.mass) < 1e-4
+    assert np.array_equal(served.to_nifti().affine, nibabel.load("a.nii").affine)
+    assert not served.mass[scans[2] <= 0.1].any()
+
+
+@pytest.mark.parametrize(
+    "host", ["127.0.0.1", pytest.param("[::1]", marks=pytest.mark.skipif(not has_ipv6(), reason="no IPv6"))]
+)
+def test_tcp_admits_only_listed_keys(host, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    listen = "--listen", "tcp://127.0.0.1:*"
+    listen = "--listen", f"tcp://{host}:*"
     assert "needs a client's key" in python("-m", "wadmm", "serve", "--dir", "s", *listen).stderr
     assert (main(["keys", "listed"]), main(["keys", "unlisted"]), main(["keys", "listed"])) == (0, 0, 2)
     assert stat.S_IMODE(Path("listed.key_secret").stat().st_mode) == 0o600
@@ -252,7 +276,7 @@ def test_tcp_admits_only_listed_keys(tmp_path, monkeypatch):
         with pytest.raises(wa.ServiceError, match="does not list this key"):
             wa.Client(address, "unlisted.key_secret", "s/server.key", timeout=1).submit(GIBBS)
         with zmq.Context() as context, context.socket(zmq.DEALER) as unencrypted:
-            unencrypted.linger = 0
+            unencrypted.linger, unencrypted.ipv6 = 0, True
             unencrypted.connect(address)
             unencrypted.send_multipart(protocol.encode({"do": "stop"}))
             assert not unencrypted.poll(500)
@@ -260,7 +284,7 @@ def test_tcp_admits_only_listed_keys(tmp_path, monkeypatch):
             assert l1(client.result(client.submit(GIBBS)).mass, EXACT) < 1e-5
             assert len(client.jobs()) == 1
         listening = [c.laddr.ip for c in psutil.Process(server.pid).net_connections() if c.status == "LISTEN"]
-        assert listening == ["127.0.0.1"]
+        assert listening == [host.strip("[]")]
 
 
 def test_a_dead_servers_socket_does_not_hang_a_client(tmp_path):

@@ -67,6 +67,7 @@ def test_value_and_first_variation(name):
     assert wa.check_summand(summand, GRID) < 1e-6
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # from the optimiser
 @pytest.mark.parametrize("cap", [np.inf, 0.6])
 @pytest.mark.parametrize("name", FUNCTIONALS)
 def test_wasserstein_prox_matches_a_generic_optimiser(name, cap):

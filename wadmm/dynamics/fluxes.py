@@ -7,11 +7,11 @@ walls it is left out. Where the drift outruns the diffusion, the scheme is upwin
 import math
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
 from wadmm.dynamics.coefficients import compact
 from wadmm.dynamics.generator import jump_rate
+from wadmm.runtime.compiling import compiled
 from wadmm.spaces.grid import Grid
 from wadmm.spaces.lanes import WIDTH, Lanes, inlined, load_some, maximum, minimum, store_some
 
@@ -71,9 +71,8 @@ def _fluxes(
     )
 
 
-@njit(
+@compiled(
     "void(f8[::1], f8[::1], f8[::1], f8[::1], i8, i8[:, ::1], b1[::1], b1, f8[::1], f8[::1])",
-    cache=True,
     fastmath=True,
 )
 def _add(

@@ -1,12 +1,12 @@
 """The compiled part of a Fourier series."""
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
+from wadmm.runtime.compiling import compiled
 
 
-@njit("void(f4[:, ::1], f4[:, ::1], i8[:, ::1], i8, f4[:, ::1])", cache=True, nogil=True, fastmath=True)
+@compiled("void(f4[:, ::1], f4[:, ::1], i8[:, ::1], i8, f4[:, ::1])", nogil=True, fastmath=True)
 def multiply(cosines: Array, sines: Array, modes: Array, order: int, out: Array) -> None:
     """Every wave is a product of two harmonics, and each harmonic of the one before and the first."""
     count, half = cosines.shape[1], len(modes)

@@ -8,11 +8,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
 from wadmm.dynamics.chain import Chain
 from wadmm.dynamics.generator import along, jump_rates, neighbours
+from wadmm.runtime.compiling import compiled
 
 RANGE = 1200.0
 """How many e-folds below its largest value a factor is still followed."""
@@ -94,7 +94,7 @@ class Jumps(Chain):
         )
 
 
-@njit("f8[::1](f8[::1], f8[:, :, ::1], i8[::1], i8[:, ::1], f8[::1], i8)", cache=True, fastmath={"contract"})
+@compiled("f8[::1](f8[::1], f8[:, :, ::1], i8[::1], i8[:, ::1], f8[::1], i8)", fastmath={"contract"})
 def _repeat(
     start: Array, weights: Array, strides: Array, seams: Array, seam_weights: Array, count: int
 ) -> Array:

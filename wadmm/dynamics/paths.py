@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from wadmm.checks import Array
+from wadmm.runtime.compiling import compiled
 from wadmm.runtime.threads import in_threads
 from wadmm.spaces.grid import Grid
 
@@ -125,18 +126,18 @@ def _inside(place: float, cells: int, periodic: bool) -> float:
     return (turned if turned <= cells else 2 * cells - turned) - 0.5
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+@compiled(nogil=True, error_model="numpy", fastmath=True)
 def _look_up_all(fields: Array, places: Array, shape: Any, periodic: Any, out: Array) -> None:
     for path in range(len(places)):
         _look_up(fields, 0, places[path], shape, periodic, out[path])
 
 
-@njit(cache=True)
+@compiled()
 def _draw_all(odds: Array, places: Array, shape: Any, periodic: Any, rng: Any) -> Array:
     return np.array([_choice(odds, _cell(place, shape), rng.random()) for place in places])
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+@compiled(nogil=True, error_model="numpy", fastmath=True)
 def _advance(
     places: Array,
     costs: Array,

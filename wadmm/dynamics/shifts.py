@@ -7,9 +7,9 @@ as at the edge of a support, it gives way smoothly to linear interpolation of th
 import math
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
+from wadmm.runtime.compiling import compiled
 from wadmm.runtime.threads import in_threads
 from wadmm.spaces import lanes
 from wadmm.spaces.lanes import WIDTH, Lanes, inlined, is_below, load_some, maximum, minimum
@@ -55,7 +55,7 @@ class Shift:
         return out.reshape(values.shape)
 
 
-@njit("i4[:, ::1](i4[::1], u1[::1])", cache=True)
+@compiled("i4[:, ::1](i4[::1], u1[::1])")
 def _runs(offsets: Array, room: Array) -> Array:
     """Up to eight cells in a row whose stencils lie in a row: start, count, offset, and room to wrap."""
     runs, count, start = np.empty((len(offsets), 4), np.int32), 0, 0
@@ -103,7 +103,7 @@ def _rough(a: Lanes, b: Lanes, c: Lanes, d: Lanes, s: Lanes, cubic: Lanes, size:
     return _either(trust, cubic, linear)
 
 
-@njit("void(f8[::1], i4[:, ::1], f4[::1], f4[::1], i8, i8, f8, f8[::1], i8, i8)", cache=True, nogil=True)
+@compiled("void(f8[::1], i4[:, ::1], f4[::1], f4[::1], i8, i8, f8, f8[::1], i8, i8)", nogil=True)
 def _shift(
     source: Array,
     runs: Array,

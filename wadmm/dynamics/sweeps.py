@@ -5,9 +5,9 @@ strides, and ``seams`` a row (move, cell, neighbour) for each that wraps round.
 """
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
+from wadmm.runtime.compiling import compiled
 from wadmm.spaces.lanes import (
     WIDTH,
     any_above,
@@ -71,10 +71,9 @@ def _keep(sums: Array, count: int, means: Array, spreads: Array, at: int) -> Non
             pair += 1
 
 
-@njit(
+@compiled(
     "void(f8[::1], f4[:, :, :, :, ::1], i8[::1], f8[::1], f8, i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, "
     "::1])",
-    cache=True,
     error_model="numpy",
 )
 def backward(
@@ -153,9 +152,8 @@ def backward(
             store(values, at, load(values, at) + least)
 
 
-@njit(
+@compiled(
     "void(f8[::1], f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])",
-    cache=True,
     fastmath={"contract"},
 )
 def forward(mass: Array, cost: Array, moves: Array, seams: Array, means: Array, spreads: Array) -> None:
@@ -175,9 +173,8 @@ def forward(mass: Array, cost: Array, moves: Array, seams: Array, means: Array, 
         _spill(mass, moves, seams, fluxes)
 
 
-@njit(
+@compiled(
     "void(f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1], f4[:, :, ::1])",
-    cache=True,
     fastmath={"contract"},
 )
 def vary_backward(
@@ -199,7 +196,7 @@ def vary_backward(
                     push[k] += spread[k] * rise[k]
 
 
-@njit("void(f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])", cache=True, fastmath={"contract"})
+@compiled("void(f8[::1], i8[::1], i8[:, ::1], f4[:, :, ::1], f4[:, :, ::1])", fastmath={"contract"})
 def vary_forward(change: Array, moves: Array, seams: Array, means: Array, pushes: Array) -> None:
     """Step a change in the mass on, with the pushes added."""
     fluxes = np.empty((len(moves), len(change)))

@@ -141,7 +141,7 @@ class GrowingFile:
         run = secrets.randbits(52)  # exact as a float
         with replacing(self.draft) as draft, creating(draft) as file:
             write_members(file, tree | {"run": run})
-            file.create_dataset(name, shape, np.float64, fill_time="never")[(0,) * len(shape)] = 0
+            file.create_dataset(name, shape, np.float64)[(0,) * len(shape)] = 0
         if not self._adopt(run):
             raise StorageError(f"cannot write {self.path}: another run is writing it")
 

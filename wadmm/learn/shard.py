@@ -3,10 +3,10 @@
 from functools import reduce
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
 from wadmm.results.network import activation
+from wadmm.runtime.compiling import compiled
 from wadmm.runtime.threads import in_threads
 
 _BLOCK = 256  # rows; their activations stay in cache
@@ -42,9 +42,8 @@ class Shard:
         return gram * (outer @ outer.T) / self._all_rows, np.vecdot(overlap, outer) / self._all_rows
 
 
-@njit(
+@compiled(
     "void(f4[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], f8[::1])",
-    cache=True,
     nogil=True,
     error_model="numpy",
 )

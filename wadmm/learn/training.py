@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
 from wadmm.consensus.iteration import Consensus
 from wadmm.learn.shard import Shard
 from wadmm.learn.weights import best_masses, proximal_masses
 from wadmm.runtime.checkpoints import Keeper
+from wadmm.runtime.compiling import compiled
 from wadmm.runtime.driver import Driver
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
@@ -129,7 +129,7 @@ class Training:
         self.weights_residual = max(self.weights_residual, residual)
 
 
-@njit("void(f8[::1], f8[::1], f8[::1], f4[::1], f8, f8)", cache=True)
+@compiled("void(f8[::1], f8[::1], f8[::1], f4[::1], f8, f8)")
 def _advance(
     position: Array, velocity: Array, gradient: Array, uniform: Array, length: float, temperature: float
 ) -> None:

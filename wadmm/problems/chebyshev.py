@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
 from wadmm.dynamics.coefficients import Sample, uses_time
@@ -18,6 +17,7 @@ from wadmm.dynamics.fluxes import Flux
 from wadmm.results.trajectory import Recorder
 from wadmm.runtime.checkpoints import Keeper
 from wadmm.runtime.communicator import Communicator
+from wadmm.runtime.compiling import compiled
 from wadmm.runtime.driver import Driver
 from wadmm.spaces.grid import Grid
 
@@ -158,7 +158,7 @@ def _weights(stages: int) -> tuple[float, Array]:
     return b[1] * w1, np.column_stack([nu, mu, 1 - mu - nu, tilde, -(1 - b[1:-1] * value[1:-1]) * tilde])
 
 
-@njit("void(f8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8)", cache=True, fastmath=True)
+@compiled("void(f8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8[::1], f8)", fastmath=True)
 def _combine(
     older: Array, old: Array, start: Array, change: Array, first: Array, weights: Array, length: float
 ) -> None:
@@ -169,7 +169,7 @@ def _combine(
         older[k] = value if abs(value) > 1e-200 else 0.0
 
 
-@njit("f8(f8[::1], f8[::1], f8[::1], f8[::1], f8)", cache=True, fastmath={"reassoc", "contract"})
+@compiled("f8(f8[::1], f8[::1], f8[::1], f8[::1], f8)", fastmath={"reassoc", "contract"})
 def _defect(before: Array, after: Array, first: Array, last: Array, length: float) -> float:
     total = 0.0
     for k in range(len(before)):

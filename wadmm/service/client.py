@@ -1,6 +1,5 @@
 """The client of a service."""
 
-import fcntl
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -110,6 +109,8 @@ class Client:
         self._ask("stop")
         self.close()
         if not self._keys:
+            import fcntl
+
             with Path(self._service, "lock").open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH)  # wait until the server lets go of its folder
 
@@ -149,6 +150,7 @@ class Client:
         socket.linger, address = 0, self._service
         if self._keys:
             socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = self._keys
+            socket.ipv6 = "[" in address
         elif Path(self._service, "socket").is_socket():
             address = self._closing.enter_context(protocol.local_address(Path(self._service).absolute()))
         else:

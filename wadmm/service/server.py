@@ -107,6 +107,7 @@ def _secured(context: Any, folder: Path, address: str) -> Iterator[Any]:
             )
             router.curve_server, router.zap_domain = True, b"wadmm"
             try:
+                router.ipv6 = "[" in address
                 router.bind(address)
             except zmq.ZMQError as error:
                 raise InputError(f"cannot listen at {address}: {error}") from None

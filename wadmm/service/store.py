@@ -77,11 +77,9 @@ class Store:
     def take(self) -> sqlite3.Row | None:
         """Mark the oldest open job as running, and return its row."""
         with self._transaction() as database:
-            oldest = "SELECT min(number) FROM jobs WHERE state IN ('queued', 'running')"
-            rows = database.execute(
-                f"UPDATE jobs SET state = 'running' WHERE number = ({oldest}) RETURNING *"
-            ).fetchall()
-        return rows[0] if rows else None
+            oldest = "(SELECT min(number) FROM jobs WHERE state IN ('queued', 'running'))"
+            database.execute(f"UPDATE jobs SET state = 'running' WHERE number = {oldest}")
+            return database.execute(f"SELECT * FROM jobs WHERE number = {oldest}").fetchone()
 
     def arrays(self, job: str) -> list[Array]:
         path = self.folder(job) / "inputs.h5"

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
+from wadmm.runtime.compiling import compiled
 from wadmm.spaces.lanes import WIDTH, any_above, exp, filled, inlined, load, maximum, store
 
 
@@ -31,9 +31,8 @@ def _log_sum(v: Array, cost: Array, scale: float, spare: Array) -> float:
     return top + math.log(total)
 
 
-@njit(
+@compiled(
     "void(f8[:, ::1], f8[:, ::1], f8, b1[:, ::1], f8[:, ::1], i8, i8)",
-    cache=True,
     nogil=True,
     error_model="numpy",
 )
@@ -48,9 +47,8 @@ def from_matrix(
                 out[row, i] = _log_sum(v[row], cost[i], scale, spare)
 
 
-@njit(
+@compiled(
     "void(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8[:, ::1], i8, i8)",
-    cache=True,
     nogil=True,
     error_model="numpy",
 )

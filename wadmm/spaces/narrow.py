@@ -15,9 +15,9 @@ Eight lines are taken at a time, one in each lane.
 import math
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
+from wadmm.runtime.compiling import compiled
 from wadmm.runtime.threads import in_threads
 from wadmm.spaces.lanes import (
     WIDTH,
@@ -73,7 +73,7 @@ class NarrowAxis:
         return out
 
 
-@njit("f8[:, :, ::1](i8, i8, i8)", cache=True)
+@compiled("f8[:, :, ::1](i8, i8, i8)")
 def _aligned(rows: int, cells: int, lines: int) -> Array:
     return (
         scratch(rows * cells * lines // WIDTH + 1).ravel()[: rows * cells * lines].reshape(rows, cells, lines)
@@ -124,9 +124,8 @@ def _eight_sums(weights: Array, count: int, table: Array, column: int, sums: Arr
         store(sums, WIDTH * (column + index), total)
 
 
-@njit(
+@compiled(
     "void(f8[:, ::1], f8[:, :, ::1], i8, i8, f8[:, ::1], f8[::1], f8[::1], i8, f8, i8)",
-    cache=True,
     nogil=True,
     error_model="numpy",
 )

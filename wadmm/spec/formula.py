@@ -3,10 +3,13 @@
 import ast
 import math
 import re
+import sys
+import threading
 import unicodedata
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
-from typing import Any
+from functools import reduce
+from typing import Any, cast
 
 import numpy as np
 
@@ -46,9 +49,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _TYPOGRAPHY = str.maketrans(
     {"^": "**", "−": "-", "–": "-", "×": "*", "·": "*", "²": "**2", "³": "**3", "\n": " "}
 )
+_PARSING = threading.Lock()
 
 Tree = Any
-"""A number, a variable's name, or a tuple of a function and its arguments' trees."""
+"""A number, a variable's name, a tuple of a function and its arguments' trees, or a list: a first tree, and
+then pairs of an operator and its right operand, to be applied from left to right."""
 
 
 class Formula:
@@ -67,8 +72,9 @@ class Formula:
         self._inputs = [f"u{number + 1}" for number in range(min(inputs, 99))]
         self.uses: set[str] = set()
         plain = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY)).strip().lower()
+        self._text = plain
         try:
-            self._tree = self._read(ast.parse(plain, mode="eval").body, depth=0)
+            self._tree = self._read(_parsed(plain), depth=0)
         except (RecursionError, MemoryError):
             raise InputError(f"the formula is nested more than {MOST_DEPTH} deep") from None
         except (SyntaxError, OverflowError, ValueError) as error:
@@ -90,6 +96,8 @@ class Formula:
             values["r"] = np.sqrt(sum(x**2 for x in coords))
 
         def value(tree: Tree) -> Any:
+            if isinstance(tree, list):
+                return reduce(lambda left, link: link[0](left, value(link[1])), tree[1:], value(tree[0]))
             if isinstance(tree, tuple):
                 return np.asarray(tree[0](*map(value, tree[1:])), np.float64)
             return values[tree] if isinstance(tree, str) else np.float64(tree)
@@ -114,9 +122,13 @@ class Formula:
                 return _CONSTANTS.get(name, name)
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)], read(operand)
-            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)], read(left), read(right)
-            case ast.BoolOp(op, operands) if len(operands) <= MOST_DEPTH:
+            case ast.BinOp(op=op) if type(op) in _OPERATORS:
+                links, first = [], cast("ast.expr", node)
+                while isinstance(first, ast.BinOp) and type(first.op) in _OPERATORS:
+                    links.append((_OPERATORS[type(first.op)], read(first.right)))
+                    first = first.left
+                return [read(first), *links[::-1]]
+            case ast.BoolOp(op, operands):
                 return _chain(_OPERATORS[type(op)], [read(operand) for operand in operands])
             case ast.Compare(left, ops, others) if len(ops) <= 2 and all(
                 type(op) in _OPERATORS for op in ops
@@ -132,10 +144,21 @@ class Formula:
                 if len(arguments) != count:
                     raise InputError(f"{name} takes {count} argument(s), not {len(arguments)}")
                 return function, *map(read, arguments)
+        source = ast.get_source_segment(self._text, node) or ""
         raise InputError(
-            f"{ast.unparse(node)[:80]!r} is not allowed: a formula holds only arithmetic, "
-            "comparisons, and/or/not, and functions such as exp(x)"
+            f"{source[:80]!r} is not allowed: a formula holds only arithmetic, comparisons, and/or/not, "
+            "and functions such as exp(x)"
         )
+
+
+def _parsed(text: str) -> ast.expr:
+    """Python's parser recurses once for each term of a flat sum."""
+    with _PARSING:
+        sys.setrecursionlimit((usual := sys.getrecursionlimit()) + MOST_CHARACTERS // 2)
+        try:
+            return ast.parse(text, mode="eval").body
+        finally:
+            sys.setrecursionlimit(usual)
 
 
 def _chain(function: Callable[..., Any], trees: list[Tree]) -> Tree:

@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from wadmm.checks import Array
+from wadmm.runtime.compiling import compiled
 from wadmm.spaces.lanes import WIDTH, any_above, exp, filled, is_below, load, log, maximum, minimum, store
 
 
-@njit("UniTuple(f8, 2)(f8[:, ::1], f8, f8[:, ::1])", cache=True, nogil=True, error_model="numpy")
+@compiled("UniTuple(f8, 2)(f8[:, ::1], f8, f8[:, ::1])", nogil=True, error_model="numpy")
 def solve_cells(cells: Array, level: float, powers: Array) -> tuple[float, float]:
     """Solve y + Σₖ exp(aₖ + bₖy) = target + ``level`` for each cell's log density y, then cap it.
 
