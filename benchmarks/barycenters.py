@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 import wadmm as wa
+from benchmarks import scripts
 from benchmarks.timing import fastest, python, ratio, seconds, time_and_memory
 from wadmm.cases.shapes import SHAPES
 
@@ -30,41 +31,81 @@ def rings(points, count, seed=0):
 
 
 def race(name, inputs, space, epsilon, target):
-    from benchmarks.peers import fastest_peer
+    from benchmarks.peers import fastest_peer, fastest_script, reference
 
     masses = np.array([mass / mass.sum() for mass in inputs])
     solve = partial(wa.barycenter, masses, epsilon=epsilon, debias="none", progress=False)
-    converged, tol = solve(space=space, tol=1e-6).mass, 10 * ERROR
+    (converged, needed), tol = reference(masses, space, epsilon, ERROR), 10 * ERROR
     while np.abs(solve(space=space, tol=tol).mass - converged).sum() > ERROR:
         tol *= 0.8
     afresh = partial(wa.Cost, space.matrix) if isinstance(space, wa.Cost) else lambda: space
     ours, _ = fastest(lambda: solve(space=afresh(), tol=tol))
-    theirs, peer = fastest_peer(masses, space, epsilon, converged, ERROR)
-    return name, seconds(ours), f"{peer}: {seconds(theirs)}", ratio(theirs, ours), target
+    theirs, peer = fastest_peer(masses, space, epsilon, converged, needed, ERROR)
+    yield name, seconds(ours), f"{peer}: {seconds(theirs)}", ratio(theirs, ours), target
+    if plain := fastest_script(masses, space, epsilon, converged, needed, ERROR):
+        yield name, seconds(ours), f"a NumPy script: {seconds(plain)}", ratio(plain, ours), "2x"
 
 
 def three_shapes():
     for cells in (128, 256):
-        yield race(f"three shapes, {cells}², ε = 5e-4", shapes(cells), cube(cells), 5e-4, "25x")
+        yield from race(f"three shapes, {cells}², ε = 5e-4", shapes(cells), cube(cells), 5e-4, "25x")
 
 
-def sharp_shapes():
-    for cells in (128, 256):
-        yield race(f"three shapes, {cells}², ε = 5e-5", shapes(cells), cube(cells), 5e-5, "100x")
+def defaults():
+    """Shifted copies of a shape, whose barycenter is known. The debiased peers get their best ε."""
+    import ot
+
+    from benchmarks.peers import costs_of
+
+    grid, cell = cube(64), 1 / 64
+
+    def shifted(shape, cells):
+        mass = shape(*(1.5 * (x - 0.5 - k * cell) + 0.5 for x, k in zip(grid.coords, cells, strict=True)))
+        return mass / mass.sum()
+
+    def by_pot(epsilon, steps):
+        options = {"numItermax": steps, "stopThr": 0, "stabThr": 1e-300, "warn": False}
+        return ot.bregman.convolutional_barycenter2d_debiased(masses, 2 * epsilon, **options)
+
+    def by_script(epsilon, steps):
+        return scripts.barycenter(masses, costs_of(grid), epsilon, 1e-60, steps, debiased=True)
+
+    heart = next(iter(SHAPES.values()))
+    masses = np.array([shifted(heart, cells) for cells in ((-8, -5), (7, -3), (1, 8))])
+    exact = shifted(heart, (0, 0))
+    ours, solution = fastest(partial(wa.barycenter, masses, progress=False))
+    error = np.abs(solution.mass - exact).sum()
+    for name, peer in (("POT", by_pot), ("a NumPy script", by_script)):
+        found = []
+        for width in (1, 1.2, 1.4, 1.7, 2):
+            runs = (partial(peer, (width * cell) ** 2, round(10 * 1.2**k)) for k in range(22))
+            with np.errstate(all="ignore"):
+                if run := next((run for run in runs if np.abs(run() - exact).sum() <= error), None):
+                    found.append((fastest(run)[0], run.args[1]))
+        theirs, steps = min(found)
+        yield (
+            "three shifted hearts, 64², all defaults",
+            f"L1 error {error:.2g}: {seconds(ours)}",
+            f"{name}, debiased, {steps} iterations: {seconds(theirs)}",
+            ratio(theirs, ours),
+            "2x",
+        )
 
 
 def many_images():
-    yield race("200 images, 64², ε = 5e-4", rings(cube(64).coords, 200), cube(64), 5e-4, "10x")
+    yield from race("200 images, 64², ε = 5e-4", rings(cube(64).coords, 200), cube(64), 5e-4, "10x")
 
 
 def volumes():
-    yield race("four volumes, 64³, ε = 5e-4", rings(cube(64, 3).coords, 4), cube(64, 3), 5e-4, "10x")
+    yield from race("four volumes, 64³, ε = 5e-4", rings(cube(64, 3).coords, 4), cube(64, 3), 5e-4, "10x")
 
 
 def dense_cost():
     points = np.random.default_rng(0).random((2000, 2))
     cost = wa.Cost(((points[:, None] - points) ** 2).sum(-1))
-    yield race("2000 points, dense cost, ε = 5e-4", [f(*points.T) for f in SHAPES.values()], cost, 5e-4, "5x")
+    yield from race(
+        "2000 points, dense cost, ε = 5e-4", [f(*points.T) for f in SHAPES.values()], cost, 5e-4, "5x"
+    )
 
 
 def histograms():
@@ -72,7 +113,7 @@ def histograms():
     bumps = [
         np.exp(-((x - mean) ** 2) / (2 * width**2)) for mean, width in ((0.2, 0.05), (0.6, 0.08), (0.8, 0.03))
     ]
-    yield race(
+    yield from race(
         "three histograms, 100 bins, ε = 5e-4",
         [bumps[0], bumps[1], bumps[0] + bumps[2]],
         cube(100, 1),
@@ -194,7 +235,7 @@ def command_line():
 
 BENCHMARKS = [
     three_shapes,
-    sharp_shapes,
+    defaults,
     many_images,
     volumes,
     dense_cost,

@@ -1,11 +1,10 @@
-"""Bridges, steering and `propagate`, beside POT, OTT-JAX, fplanck and py-pde."""
+"""Bridges and steering, beside OTT-JAX."""
 
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
-from scipy.linalg import expm, solve_continuous_lyapunov
-from threadpoolctl import threadpool_limits
 
 import wadmm as wa
 from benchmarks.timing import fastest, ratio, seconds, time_and_memory
@@ -15,10 +14,8 @@ from wadmm.consensus.iteration import Consensus
 from wadmm.consensus.splitting import Splitting, Variables
 from wadmm.dynamics.plant import Plant
 from wadmm.runtime.communicator import ALONE
-from wadmm.runtime.threads import limited_to
 
 CASES = "import time, wadmm as wa\nfrom wadmm.cases.oscillators import *\nfrom wadmm.cases import assembly\n"
-SPIN, SPREAD = np.array([[-1.0, -2], [2, -1]]), np.array([0.5, 0.25])
 
 
 def fresh(call, report, ranks=None, **environment):
@@ -79,7 +76,7 @@ def classical():
     import jax
     from ott.geometry import grid as ott_grid
     from ott.problems.linear import linear_problem
-    from ott.solvers.linear import sinkhorn
+    from ott.solvers.linear import acceleration, sinkhorn
 
     jax.config.update("jax_enable_x64", True)
     grid = wa.Grid([(-4, 4)] * 2, 128)
@@ -89,14 +86,23 @@ def classical():
     for noise in (0.1, 0.01):
         ours, found = fastest(partial(wa.bridge, grid, a, b, 1, noise=noise, progress=False))
         geometry, peers = ott_grid.Grid(x=list(grid.centres), epsilon=4 * noise), {}
-        for logarithms in (False, True):
+        speedups = {"plain": {}} | {
+            f"momentum from {k}": {"momentum": acceleration.Momentum(k)} for k in (10, 20, 40)
+        }
+        speedups |= {
+            f"momentum {k}": {"momentum": acceleration.Momentum(0, value=k)} for k in (1.3, 1.5, 1.7)
+        }
+        speedups["Anderson"] = {"anderson": acceleration.AndersonAcceleration(memory=5, refresh_every=1)}
+        for logarithms, speedup in product((False, True), speedups):
+            if speedup == "Anderson" and not logarithms:
+                continue
             ends = (
                 (a, b) if logarithms else (found.initial, found.final)
             )  # each mode fails on the other's tails
             problem = linear_problem.LinearProblem(geometry, *(end.ravel() / end.sum() for end in ends))
             solver = jax.jit(
                 sinkhorn.Sinkhorn(
-                    lse_mode=logarithms, threshold=1e-6, inner_iterations=5, max_iterations=5000
+                    logarithms, 1e-6, inner_iterations=5, max_iterations=1000, **speedups[speedup]
                 )
             )
             if (solved := solver(problem)).converged:
@@ -105,12 +111,14 @@ def classical():
                 elapsed, _ = fastest(
                     lambda solver=solver, problem=problem: solver(problem).f.block_until_ready()
                 )
-                peers[elapsed] = f"OTT-JAX, {'logarithms' if logarithms else 'scalings'}, cost {cost:.5f}"
+                peers[elapsed] = (
+                    f"OTT-JAX, {'logarithms' if logarithms else 'scalings'}, {speedup}, cost {cost:.5f}"
+                )
         theirs = min(peers)
         yield (
             f"classical bridge, 128², noise {noise}",
             f"cost {found.cost:.5f}: {seconds(ours)}",
-            "; ".join(f"{how}: {seconds(elapsed)}" for elapsed, how in peers.items()),
+            f"{peers[theirs]}: {seconds(theirs)}",
             ratio(theirs, ours),
             "10x",
         )
@@ -121,7 +129,7 @@ def steering():
     solving, found = fastest(assembly.steer_colloid, 1e-9)
     miss = report.summary["closed_loop_w2"]
     note = f"cost {found.cost:.1f}, bound {found.lower_bound:.1f}, closed-loop W₂ {miss:.4f}"
-    yield "colloid, 240 cells", seconds(solving), "the dissertation: 2097 s", note, "20 s, 2%, 0.01"
+    yield "colloid, 240 cells", seconds(solving), "", note, "20 s, 2%, 0.01"
     for seed in range(3):
         elapsed, report = fastest(partial(assembly.synthetic, None, seed), 1e-9)
         note = f"Gaussian W₂ on the true system {report.summary['true_system_gaussian_w2']:.4f}"
@@ -194,73 +202,4 @@ def local_steps():
     )
 
 
-def rotating(t, x, y):
-    """The exact density of dx = SPIN·x dt + √(2·SPREAD) dw."""
-    settled, flow = solve_continuous_lyapunov(SPIN, -2 * np.diag(SPREAD)), expm(SPIN * t)
-    offsets = np.stack([x, y], -1) - flow @ [1.5, -1]
-    precision = np.linalg.inv(settled + flow @ (0.15 * np.eye(2) - settled) @ flow.T)
-    values = np.exp(-np.einsum("...i,ij,...j", offsets, precision, offsets) / 2)
-    return values / values.sum()
-
-
-def by_wadmm(grid):
-    call = partial(wa.propagate, grid, rotating(0, *grid.coords), 1, diffusion=SPREAD, progress=False)
-    with limited_to(1):
-        elapsed, path = fastest(partial(call, drift=lambda t, *x: np.tensordot(SPIN, x, 1)), 0.5)
-    return elapsed, path.mass[0]
-
-
-def by_fplanck(grid):
-    """Building its matrix is not timed."""
-    import fplanck
-    from scipy.constants import k
-
-    vars(np)["product"] = np.prod  # it predates NumPy 2
-    solver = fplanck.fokker_planck(
-        temperature=SPREAD / k,
-        drag=1,
-        extent=grid.lengths,
-        resolution=grid.spacing * (1 + 1e-12),
-        force=lambda *x: np.tensordot(SPIN, x, 1),
-    )
-    started = time.perf_counter()
-    mass = solver.propagate(partial(rotating, 0), 1)
-    return time.perf_counter() - started, mass
-
-
-def by_py_pde(grid):
-    """Euler steps just inside their stability limit. Compiling is not timed."""
-    import pde
-
-    cells = pde.CartesianGrid(grid.bounds, grid.shape)
-    equation = pde.PDE(
-        {"p": "0.5 * d2_dx2(p) + 0.25 * d2_dy2(p) + d_dx((x + 2*y) * p) + d_dy((y - 2*x) * p)"}
-    )
-    start = pde.ScalarField(cells, rotating(0, *grid.coords))
-    stepper = pde.solvers.EulerSolver(equation, backend="numba").make_stepper(
-        start, 1 / int(1.65 / grid.cell_volume)
-    )
-
-    def run():
-        stepper(state := start.copy(), 0, 1)
-        return state.data
-
-    run()
-    return fastest(run, 1)
-
-
-def propagation():
-    def least(solver, sizes):
-        for grid in (wa.Grid([(-4, 4)] * 2, cells) for cells in sizes):
-            with threadpool_limits(1):
-                elapsed, mass = solver(grid)
-            if (error := np.abs(mass / mass.sum() - rotating(1, *grid.coords)).sum()) < 3e-3:
-                return elapsed, f"{grid.shape[0]}², error {error:.1e}: {seconds(elapsed)}"
-
-    ours, how = least(by_wadmm, range(32, 99, 4))
-    for name, solver, sizes in (("fplanck", by_fplanck, (384, 416)), ("py-pde", by_py_pde, (192, 224, 256))):
-        theirs, peer_how = least(solver, sizes)
-        yield "rotating Ornstein-Uhlenbeck, error 3e-3", how, f"{name}: {peer_how}", ratio(theirs, ours), "2x"
-
-
-BENCHMARKS = [kuramoto, closed_loops, sharing, classical, steering, local_steps, propagation]
+BENCHMARKS = [kuramoto, closed_loops, sharing, classical, steering, local_steps]

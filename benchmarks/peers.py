@@ -3,6 +3,7 @@
 import math
 import warnings
 from functools import cache, partial
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,8 @@ from ott.problems.linear.barycenter_problem import FixedBarycenterProblem
 from ott.solvers.linear.discrete_barycenter import FixedBarycenter
 
 import wadmm as wa
+from benchmarks import scripts
 from benchmarks.timing import fastest
-
-LONGEST = 40  # seconds; a slower run in the log domain is timed in part, and taken to be right
 
 jax.config.update("jax_enable_x64", True)
 warnings.filterwarnings("ignore", module="ot")
@@ -70,21 +70,35 @@ def _ott(rows, space, epsilon, log, precision):
     return run
 
 
-def plain_iterations(masses, space, epsilon, converged, error):
-    """How many plain Bregman projections, which both peers use, reach the error. It guides the search."""
-    kernel, log_masses = space.kernel(epsilon), np.log(masses.reshape(len(masses), -1) + 1e-300)
-    potentials = np.zeros_like(log_masses)
-    for steps in range(1, 10**5):
-        reach = kernel.T.log(log_masses - kernel.log(potentials))
-        potentials = reach.mean(0) - reach
-        if np.abs(np.exp(reach.mean(0)) - converged.ravel()).sum() <= error:
-            return steps
-    raise RuntimeError("plain iterations did not converge")
+def costs_of(space):
+    return [space.matrix] if isinstance(space, wa.Cost) else [ot.dist(x[:, None]) for x in space.centres]
 
 
-def fastest_peer(masses, space, epsilon, converged, error):
+def fastest_script(masses, space, epsilon, converged, needed, error):
+    """The least time of plain NumPy, over precisions and floors, or None if none reaches the error."""
+    times = []
+    for precision, floor in ((np.float32, 1e-18), *product([float], (1e-30, 1e-60, 1e-100, 1e-150, 1e-300))):
+        arrays = masses.astype(precision), [cost.astype(precision) for cost in costs_of(space)]
+        with np.errstate(all="ignore"):
+            elapsed, mass = fastest(partial(scripts.barycenter, *arrays, epsilon, floor, needed), 1.0)
+        if np.abs(mass - converged).sum() <= 1.02 * error:
+            times.append(elapsed)
+    return min(times, default=None)
+
+
+def reference(masses, space, epsilon, error):
+    """The barycenter by plain Bregman projections, and how many of them come within the error of it."""
+    matrices = [np.exp(-cost / (2 * epsilon)) + 1e-280 for cost in costs_of(space)]
+    iterates = []
+    for mass in scripts.bregman(masses, matrices):
+        iterates.append(mass.astype(np.float32))
+        if len(iterates) > 9 and np.abs(iterates[-1] - iterates[len(iterates) * 3 // 4]).sum() < error / 30:
+            break
+    return iterates[-1], next(k for k, each in enumerate(iterates, 1) if np.abs(each - mass).sum() <= error)
+
+
+def fastest_peer(masses, space, epsilon, converged, needed, error):
     """The least time in which any mode reaches the error, and a description of that mode."""
-    needed = plain_iterations(masses, space, epsilon, converged, error)
 
     def timed(run, steps, budget):
         getattr(run, "prepare", lambda steps: None)(steps)
@@ -103,10 +117,7 @@ def fastest_peer(masses, space, epsilon, converged, error):
     for rate, name, run in sorted(rates, key=lambda row: row[0]):
         if rate * needed > (8 if best[0] < 1 else 2) * best[0]:  # short trials overstate the rate
             continue
-        elapsed, mass = timed(run, 20, 1e-9)
-        if (estimate := elapsed / 20 * needed) > LONGEST and "log" in name:
-            best = min(best, (estimate, f"{name}, {needed} iterations, scaled up from 20"))
-        elif np.isfinite(mass).all():
+        if np.isfinite(timed(run, 20, 1e-9)[1]).all():
             elapsed, mass = timed(run, needed, 1.0)
             if is_right(mass):
                 best = min(best, (elapsed, f"{name}, {needed} iterations"))

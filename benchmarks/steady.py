@@ -4,7 +4,7 @@ import tempfile
 from functools import partial
 
 import wadmm as wa
-from benchmarks.timing import fastest, python, ratio, seconds, time_and_memory
+from benchmarks.timing import fastest, python, seconds, time_and_memory
 from wadmm.cases import annulus
 from wadmm.cases.fokker_planck import GRID, double_well, five_gaussians
 
@@ -21,17 +21,18 @@ wa.is_root() and print(f"L1 error {{np.abs(solution.mass - exact / exact.sum()).
 
 
 def against_printed():
+    """The printed scheme is biased, so there is no equal accuracy at which to compare the times."""
     problems = [("Gibbs, 41²", [wa.Potential(double_well), wa.Entropy(1)], GRID, 5000)]
-    problems += [
-        (f"annulus, grouping {number}", split, annulus.GRID, 10_000)
-        for number, split in enumerate(annulus.GROUPINGS.values(), 1)
-    ]
+    problems += [("annulus", list(annulus.GROUPINGS.values())[-1], annulus.GRID, 10_000)]
     for name, summands, grid, steps in problems:
         solve = partial(wa.solve, summands, grid, initial=five_gaussians, progress=False)
-        ours, solution = fastest(solve)
-        printed, _ = fastest(partial(solve, max_iter=steps, **PRINTED))
-        ours_text = f"{seconds(ours)}, {solution.iterations} iterations"
-        yield name, ours_text, f"{steps} printed iterations: {seconds(printed)}", ratio(printed, ours), "100x"
+        settled = solve(tol=1e-9).mass
+        runs = fastest(solve), fastest(partial(solve, max_iter=steps, **PRINTED))
+        ours, printed = (
+            f"{run.iterations} iterations, L1 error {abs(run.mass - settled).sum():.1g}: {seconds(elapsed)}"
+            for elapsed, run in runs
+        )
+        yield name, ours, f"printed, {printed}", "", ""
 
 
 def large():

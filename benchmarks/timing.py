@@ -43,4 +43,4 @@ def seconds(value):
 
 
 def ratio(slow, fast):
-    return f"{slow / fast:.0f}x" if slow > 10 * fast else f"{slow / fast:.1f}x"
+    return f"{float(f'{slow / fast:.2g}'):g}x"
