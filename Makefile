@@ -14,7 +14,7 @@ test: $(VENV)/.tools
 
 # Every dependency at the lowest version that pyproject.toml allows, but not the long numerical suites.
 test-oldest: .venv-oldest/.installed
-	.venv-oldest/bin/pytest -q $(addprefix --ignore=tests/test_,kuramoto.py steer.py trials.py) -k 'not on_every_rank and not gibibytes'
+	.venv-oldest/bin/pytest -q -n 2 $(addprefix --ignore=tests/test_,kuramoto.py steer.py trials.py) -k 'not on_every_rank and not gibibytes'
 
 .venv-oldest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-oldest

@@ -93,14 +93,14 @@ def by_fipy(problem, grid, steps):
     return run
 
 
-def by_py_pde(method, problem, grid, steps):
-    """Compiling is not timed."""
+def by_py_pde(problem, grid, steps):
+    """Euler steps, which stability limits as much as its other explicit ones. Compiling is not timed."""
     import pde
 
     start = pde.ScalarField(pde.CartesianGrid(grid.bounds, grid.shape), problem.exact(0, *grid.coords))
     ((a, b), (c, d)), (along, across) = -problem.spin, problem.spread
     right = f"{along}*d2_dx2(p) + {across}*d2_dy2(p) + d_dx(({a}*x + {b}*y)*p) + d_dy(({c}*x + {d}*y)*p)"
-    solver = getattr(pde.solvers, method)(pde.PDE({"p": right}), backend="numba")
+    solver = pde.solvers.EulerSolver(pde.PDE({"p": right}), backend="numba")
     stepper = solver.make_stepper(start, problem.end / steps)
 
     def run():
@@ -140,7 +140,7 @@ def quickest(contender, problem, target, grids, efforts):
                 passed = [*passed, (run, effort, error)] if error <= target else []
                 if len(passed) == 3:
                     (run, effort, error), *_ = passed
-                    how = f"tol {1e-3 / effort:g}" if contender is by_wadmm else f"{effort} steps"
+                    how = f"tol {1e-3 / effort:.1g}" if contender is by_wadmm else f"{effort} steps"
                     found.append((fastest(run, 1)[0], f"{cells}², {how}, error {error:.1e}"))
                     break
             first = first or (cells if found else None)
@@ -164,8 +164,7 @@ def race(problem, target, peers):
     least = GRIDS.index(first_fit(plain, GRIDS))
     contenders = {"a NumPy script": (plain, explicit), "FiPy": (by_fipy, implicit)}
     contenders["a SciPy script"] = partial(by_script, scripts.crank_nicolson), implicit
-    for method in ("Euler", "RungeKutta"):
-        contenders[f"py-pde, {method}"] = partial(by_py_pde, f"{method}Solver"), explicit
+    contenders["py-pde"] = by_py_pde, explicit
     ours, how = quickest(by_wadmm, problem, target, GRIDS, lambda cells: (1, 3, 10, 30, 100))
     for name, goal in peers.items():
         contender, efforts = contenders[name]
@@ -183,7 +182,7 @@ def race(problem, target, peers):
 
 
 SCRIPTS = {"a NumPy script": "2x", "a SciPy script": "2x"}
-PY_PDE = {f"py-pde, {method}": "2x" for method in ("Euler", "RungeKutta")}
+PY_PDE = {"py-pde": "2x"}
 
 
 def ornstein():
