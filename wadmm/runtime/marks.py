@@ -75,10 +75,11 @@ def _in_slurm_terminal() -> bool:
 def _ancestor_runs_mpi() -> bool:
     """Whether a process between this one and the launcher has loaded MPI. Only Linux can tell."""
     marks = {f"{name}={os.environ[name]}".encode() for name in _CHANNELS if name in os.environ}
+    library = b"/mpi4py/" if os.environ.get("LD_PRELOAD") else b"/libmpi"  # profilers preload it into shells
     process = Path(f"/proc/{os.getppid()}")
     with suppress(OSError):
         while marks and marks <= set((process / "environ").read_bytes().split(b"\0")):
-            if b"/libmpi" in (process / "maps").read_bytes():
+            if library in (process / "maps").read_bytes():
                 return True
             process = process.with_name(
                 (process / "stat").read_bytes().rpartition(b")")[2].split()[1].decode()
