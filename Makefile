@@ -10,11 +10,11 @@ demo: $(VENV)/.installed
 	$(BIN)/wadmm example fokker-planck --ranks 3 -o fokker-planck.png
 
 test: $(VENV)/.tools
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # Every dependency at the lowest version that pyproject.toml allows, but not the long numerical suites.
 test-oldest: .venv-oldest/.installed
-	.venv-oldest/bin/pytest -q -n 2 $(addprefix --ignore=tests/test_,kuramoto.py steer.py trials.py) -k 'not on_every_rank and not gibibytes'
+	.venv-oldest/bin/pytest -q -n 2 --dist worksteal $(addprefix --ignore=tests/test_,kuramoto.py steer.py trials.py) -k 'not on_every_rank and not gibibytes'
 
 .venv-oldest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-oldest

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from launching import PRELUDE, ROOT, python
 
-BARYCENTER = "print(round(float(wa.barycenter([np.eye(21)[4], np.eye(21)[12]]).mean), 2))"
+BARYCENTER = "print(round(wa.barycenter([np.eye(21)[4], np.eye(21)[12]]).mean[0], 2))"
 
 
 def test_an_install_with_nowhere_to_keep_compiled_code():

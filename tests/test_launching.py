@@ -11,7 +11,7 @@ from launching import python, script
 from wadmm.runtime.launcher import find_launcher, launch_environment
 from wadmm.runtime.quotas import cpu_quota
 
-COUNTS_RANKS = script("print(wa.solve(gibbs, grid).settings['ranks'], wa.is_root(), flush=True)")
+COUNTS_RANKS = script("""sys.stdout.write(f"{wa.solve(gibbs, grid).settings['ranks']} {wa.is_root()}\\n")""")
 HYDRA = "HYDRA" in subprocess.run([find_launcher(), "--version"], capture_output=True, text=True).stdout
 
 

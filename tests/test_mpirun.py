@@ -95,14 +95,13 @@ def test_messages_over_two_gibibytes():
     body = """
         comm = wa.runtime.world.everyone()
         large = np.ones(2**28 + 9)
-        print(comm.sum(large)[-1], comm.broadcast(large)[-1], end=" ")
-        print([len(each) for each in comm.gather(large[: None if comm.rank else 1])], end=" ")
-        print([each[-1].item() for each in comm.collect([large])])
+        assert comm.sum(large)[-1] == 2
+        assert comm.broadcast(np.add(large, comm.rank, out=large))[-1] == 2
+        assert [len(each) for each in comm.gather(large[: None if comm.rank else 1])] == [1, len(large)]
+        sys.stdout.write(f"{[each[-1].item() for each in comm.collect([large])]}\\n")
     """
     done = python(*script(body), ranks=2, timeout=300)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("[1, 268435465]") == 2
-    assert "[2.0, 2.0]" in done.stdout
+    assert sorted(done.stdout.splitlines()) == ["[2.0, 2.0]", "[]"], done.stderr
 
 
 def test_placement():

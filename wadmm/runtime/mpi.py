@@ -5,7 +5,7 @@ import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -72,7 +72,8 @@ class MpiCommunicator(Communicator):
         if self.is_root:
             yield from items
             for rank in range(1, self.size):
-                yield from iter(partial(self._pickling.recv, source=rank), None)
+                while (item := self._pickling.recv(source=rank)) is not None:
+                    yield item
         else:
             for item in (*items, None):
                 self._pickling.send(item, 0)
