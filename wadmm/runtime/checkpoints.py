@@ -90,7 +90,7 @@ class Keeper:
             for name, array in arrays.items():
                 if name not in file["state"]:
                     raise InputError(f"checkpoint {self._path} lacks {name}: remove it")
-                array[...] = file["state"][name]
+                array[...] = file["state"][name][...]
 
     def write(self, own: dict[str, Any]) -> None:
         """Save every rank's arrays. They reach the root one at a time, so that it never holds them all."""
