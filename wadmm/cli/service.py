@@ -75,12 +75,13 @@ def submit(options: argparse.Namespace) -> None:
     with _client(options) as client:
         with journal() as read:
             job = client.submit(options.problem)
+        summary = reading.summary(read)
         if options.wait or options.output:
-            _follow(client, job, options, **reading.summary(read))
+            _follow(client, job, options, **summary)
         else:
-            print(json.dumps({"id": job} | reading.summary(read)) if options.json else job)
+            print(json.dumps({"id": job} | summary) if options.json else job)
             if read and not options.json:
-                print(as_text(reading.summary(read)).strip(), file=sys.stderr)
+                print(as_text(summary).strip(), file=sys.stderr)
 
 
 def jobs(options: argparse.Namespace) -> None:

@@ -138,7 +138,7 @@ class GrowingFile:
 
     def create(self, tree: Tree, name: str, shape: tuple[int, ...]) -> None:
         """Write the tree, and leave room for one more array."""
-        run = secrets.randbits(52)  # exact as a float
+        run = secrets.randbits(52)
         with replacing(self.draft) as draft, creating(draft) as file:
             write_members(file, tree | {"run": run})
             file.create_dataset(name, shape, np.float64)[(0,) * len(shape)] = 0

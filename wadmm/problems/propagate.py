@@ -85,8 +85,7 @@ def _propagate(
     comm = driver.comm
     with comm.agreeing():
         mass = cell_masses("initial", initial, grid)
-        varies = uses_time(sample)
-        sample(0.0)
+        sample(0.0)  # so that bad coefficients are refused before any file is made
 
     def identity() -> Identity:
         with comm.agreeing():
@@ -94,7 +93,7 @@ def _propagate(
         common = {"space": grid.record(), "initial": mass, "times": times, "sde": probes}
         if not comm.is_root:
             return Identity(common)
-        return Identity(common, own=lambda: {"varies": varies}, at=sample)
+        return Identity(common, own=lambda: {"varies": uses_time(sample)}, at=sample)
 
     saved = driver.resume(identity)
     record = {"space": grid, "settings": settings | {"ranks": comm.size}, "problem": []}

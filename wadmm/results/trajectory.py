@@ -186,7 +186,7 @@ class Recorder:
 
 def _streamed(path: Path, run: int | None) -> Trajectory:
     trajectory = load(path)
-    if getattr(trajectory, "run", "none") != run:
+    if not isinstance(trajectory, Trajectory) or trajectory.run != run:
         raise StorageError(f"{path} no longer holds this trajectory: another run has written there")
     trajectory.source = path
     return trajectory

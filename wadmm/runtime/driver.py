@@ -53,7 +53,7 @@ class Driver:
     def __init__(self, comm: Communicator, watcher: Watcher, checkpoint: Path | None = None) -> None:
         self.comm, self.checkpoint = comm, checkpoint
         self._watcher = watcher
-        self._calls_back = bool(comm.broadcast(np.array([float(watcher.calls_back)]))[0])
+        self._calls_back = comm.agreed(watcher.calls_back)
         self._keeper: Keeper | None = None
         self._main: Resumable | None = None
         self._read: list[Entry] = []
@@ -118,7 +118,7 @@ class Driver:
 
     def _report(self, iteration: Iteration) -> bool:
         def fetch() -> list[Array]:
-            self._order(_SEND_COPIES)
+            self.comm.agreed(_SEND_COPIES)
             return self.comm.merge(iteration.copies())
 
         stop = False
@@ -132,9 +132,6 @@ class Driver:
             stop = self._watcher.see(state, iteration.fraction_done(), fetch)
         if not self._calls_back:
             return False
-        while (order := self._order(_STOP if stop else _CARRY_ON)) == _SEND_COPIES:
+        while (order := self.comm.agreed(_STOP if stop else _CARRY_ON)) == _SEND_COPIES:
             self.comm.merge(iteration.copies())
         return order == _STOP
-
-    def _order(self, order: float) -> float:
-        return float(self.comm.broadcast(np.array([order]))[0])
